@@ -20,7 +20,8 @@ PasswordAuthentication no
 KbdInteractiveAuthentication no
 PermitUserEnvironment yes
 # The default costs most of a login's time, to protect traffic that never leaves this machine.
-KexAlgorithms curve25519-sha256
+# Paramiko knows only the second name.
+KexAlgorithms curve25519-sha256,curve25519-sha256@libssh.org
 MaxSessions 100
 MaxStartups 100
 Subsystem sftp internal-sftp
