@@ -6,11 +6,12 @@ The same files give the same bytes, so that a host can tell when nothing has cha
 import io
 import json
 import os
+import secrets
 import tarfile
 from dataclasses import asdict, replace
 from typing import Any
 
-from e2cfl.files import file_digest, private_folder
+from e2cfl.files import file_digest, private_folder, write_atomically
 from e2cfl.flower.app import App
 from e2cfl.flower.certificates import Authority
 from e2cfl.flower.environment.projects import digest
@@ -45,6 +46,10 @@ def write_bundle(federation: Federation, app: App, code: AppCode, environment: o
     contents = [{name: file_digest(file) for name, file in sources.items() if file.is_file()}, environment]
     description = describe_app(app, replace(code, folder="app"), contents)
     files = {f"e2cfl_runtime/{file.relative_to(RUNTIME)}": file for file in files_in(RUNTIME)} | sources
+    if federation.site.has_other_users:
+        files["tunnel.key"] = key = federation.site.private_folder / "tunnel.key"
+        if not key.exists():
+            write_atomically(key, secrets.token_hex(32))
     with tarfile.open(federation.archive, "w") as archive:
         for name, data in {
             "app.json": json.dumps(description).encode(),

@@ -23,6 +23,8 @@ class Site:
     """On the controller, outside the results."""
     addresses: tuple[str, ...] = ()
     """All that its hosts' connections may come from."""
+    has_other_users: bool = False
+    """Some host is shared, so a firewall that admitted its address would admit strangers."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,14 @@ class Federation:
         return server.ipv4 or server.login.address
 
     @property
+    def finds_port(self) -> bool:
+        return self.server.host.is_shared and "port" not in self.settings.model_fields_set
+
+    @property
+    def needs_firewall(self) -> bool:
+        return self.settings.firewall and not self.site.has_other_users
+
+    @property
     def group(self) -> str:
         return f"e2cfl_flower_{self.entry.number}"
 
@@ -81,7 +91,8 @@ class Federation:
 
     def home(self, member: Member) -> str:
         # Not in the home folder, which Grid'5000's nodes share.
-        root = self.settings.folder or f"/var/tmp/e2cfl-{member.host.login.user or getpass.getuser()}"
+        usual = member.host.folder or f"/var/tmp/e2cfl-{member.host.login.user or getpass.getuser()}"
+        root = self.settings.folder or usual
         return f"{root.rstrip('/')}/{self.site.deployment}-{self.entry.number}-{member.name}"
 
 

@@ -84,7 +84,7 @@ def _prepare(federation: Federation) -> list[Task]:
     order = {
         "python": settings.python,
         "installation": None if settings.python else "{{ flower_installation.order }}",
-        "filters": f"{{{{ {_ON_SERVER} }}}}" if settings.firewall else False,
+        "filters": f"{{{{ {_ON_SERVER} }}}}" if federation.needs_firewall else False,
         "is_client": f"{{{{ {_ON_CLIENTS} }}}}",
         "per_gpu": settings.clients_per_gpu,
     }
@@ -111,6 +111,10 @@ def _orders(federation: Federation) -> dict[str, Any]:
     overrides = {key: literal(as_text(value)) for key, value in federation.overrides.items()}
     shared = {"address": federation.address, "clients": "{{ flower_client_hosts }}", "seed": federation.seed}
     shared |= settings.model_dump(include={"port", "insecure", "warm", "join_timeout"})
+    if federation.site.has_other_users:
+        shared["tunnel"] = True
+    if federation.finds_port:
+        shared["port"] = "{{ (hostvars[flower_server].flower_survey.stdout | from_json).port }}"
     return {
         "flower_surveys": _SURVEYS,
         "flower_clients": "{{ flower_surveys | sum(attribute='count') }}",
@@ -118,10 +122,12 @@ def _orders(federation: Federation) -> dict[str, Any]:
             "is_client": f"{{{{ {_ON_CLIENTS} }}}}",
             "per_gpu": settings.clients_per_gpu,
             "per_host": settings.clients_per_host,
+            "finds_port_for": federation.address if federation.finds_port else None,
         },
         "flower_server_order": shared
-        | settings.model_dump(include={"quorum", "timeout", "firewall"})
+        | settings.model_dump(include={"quorum", "timeout"})
         | {
+            "firewall": federation.needs_firewall,
             "run_config": settings.run_config | overrides,
             "surveys": "{{ flower_surveys }}",
             "host": "{{ inventory_hostname }}",

@@ -36,7 +36,12 @@ def federations_on(entries: Sequence[ResolvedEntry], journal: Journal) -> list[F
     addresses = [
         each for host in journal.record.hosts for each in (host.ipv4, host.ipv6, *host.egress) if each
     ]
-    site = Site(journal.record.label.deployment, journal.state.folder / "flower", tuple(sorted({*addresses})))
+    site = Site(
+        journal.record.label.deployment,
+        journal.state.folder / "flower",
+        tuple(sorted({*addresses})),
+        any(host.is_shared for host in journal.record.hosts),
+    )
     return federations_of(entries, site)
 
 

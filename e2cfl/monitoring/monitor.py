@@ -19,9 +19,14 @@ class Monitor:
     def __init__(self, journal: Journal, names: Sequence[str], results: Path) -> None:
         record = journal.record
         self._journal, self._index = journal, results / FOLDER / INDEX
-        self._home = f"/var/tmp/e2cfl-monitor-{record.label.deployment}"
         self._samplers = [
-            RemoteSampler(Ssh(journal), host.name, self._home, results, record.provider_of(host) == "local")
+            RemoteSampler(
+                Ssh(journal),
+                host.name,
+                f"{host.folder or '/var/tmp'}/e2cfl-monitor-{record.label.deployment}",
+                results,
+                record.provider_of(host) == "local",
+            )
             for host in record.hosts
             if host.name in names
         ]
@@ -33,7 +38,7 @@ class Monitor:
         with self._journal.editing() as record:
             for sampler in self._samplers:
                 record.host_folders[sampler.host] = sorted(
-                    {*record.host_folders.get(sampler.host, []), self._home}
+                    {*record.host_folders.get(sampler.host, []), sampler.home}
                 )
         self._index.parent.mkdir(exist_ok=True)
         index = MonitoringIndex()

@@ -34,7 +34,9 @@ class RemoteSampler:
     def start(self) -> MonitoredHost:
         """In place of one that is running. The rows of the same results folder are added to."""
         program = shlex.quote(Path(__file__).with_name("sampler.py").read_text())
-        command = self.ssh.script_command(self.host, _INSTALL.format(home=self.home, program=program))
+        command = self.ssh.script_command(
+            self.host, _INSTALL.format(home=shlex.quote(self.home), program=program)
+        )
         pipe = subprocess.PIPE
         with subprocess.Popen(
             command, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
@@ -81,7 +83,7 @@ class RemoteSampler:
             kind: self.results / files.FOLDER / name.format(host=self.host)
             for kind, name in {"host": files.HOST_FILE, "gpu": files.GPU_FILE}.items()
         }
-        script = [f"cd {self.home} || exit", *["./control stop"] * then_stop]
+        script = [f"cd {shlex.quote(self.home)} || exit", *["./control stop"] * then_stop]
         for kind, copy in copies.items():
             start = 1 + (copy.stat().st_size if copy.exists() else 0)
             file = shlex.quote(f"{self.results.name}/{kind}.csv")

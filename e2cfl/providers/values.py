@@ -86,6 +86,10 @@ class Host:
     """More fields for `_self`."""
     egress: tuple[str, ...] = ()
     """Other addresses that its connections may come from, such as a gateway's."""
+    is_shared: bool = False
+    """Other users run programs on its machine, so its ports may be taken and its address proves nothing."""
+    folder: str | None = None
+    """A private folder for e2cfl's files, in place of /var/tmp and the home. The provider removes it."""
 
 
 @dataclass(frozen=True)

@@ -93,6 +93,7 @@ class FederationEntry(BaseModel):
     warm: bool
     tls: bool
     firewall: bool
+    tunnel: bool = False
     superlink: str
     run_config: dict[str, Any]
     nodes: list[dict[str, Any]]

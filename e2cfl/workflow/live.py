@@ -18,7 +18,8 @@ _STOCK_IMPORT = "from ansible.module_utils.basic import AnsibleModule\n"
 class LiveCommands:
     def __init__(self, ssh: Ssh, deployment: str) -> None:
         self._ssh = ssh
-        self._file = f"/tmp/.e2cfl-{deployment}"
+        self._name = f".e2cfl-{deployment}"
+        self._file = f'"${{E2CFL_HOST_FOLDER:-/tmp}}/{self._name}"'
 
     def write_module(self, folder: Path) -> Path:
         """Write a copy of Ansible's `command`, which `shell` uses too, that copies its output to a file."""
@@ -27,7 +28,7 @@ class LiveCommands:
         stock = (Path(package.origin).parent / "modules" / "command.py").read_text()
         addition = (Path(__file__).parent / "plugins" / "live_module.py").read_text()
         addition = addition.replace("from __future__ import annotations\n", "").replace(
-            "@LIVE_FILE@", self._file
+            "@LIVE_FILE@", self._name
         )
         if stock.count(_STOCK_IMPORT) != 1:
             raise mismatch("Ansible's command module")

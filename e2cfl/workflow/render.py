@@ -190,8 +190,14 @@ def connection_variables(hosts: Sequence[Host]) -> dict[str, dict[str, Any]]:
     return {
         host.name: {"ansible_host": aliases.get(host.name, host.name)}
         | ({"ansible_user": host.login.user} if host.login.user else {})
+        | (_temporary_folders(host.folder) if host.folder else {})
         for host in hosts
     }
+
+
+def _temporary_folders(folder: str) -> dict[str, Any]:
+    """Keep Ansible out of the home, which may be small, and which it would fill with each file sent."""
+    return {f"ansible_{name}": literal(f"{folder}/ansible") for name in ("remote_tmp", "async_dir")}
 
 
 def _group(resolved: ResolvedEntry) -> str:

@@ -11,6 +11,9 @@ _CGROUPS = Path("/sys/fs/cgroup")
 
 def cpus() -> int:
     counts = [len(os.sched_getaffinity(0))]
+    # Not every cluster confines a job to the CPUs that it was given.
+    if allotted := os.environ.get("SLURM_CPUS_PER_TASK"):
+        counts.append(int(allotted))
     for group in _groups():
         # No such file, or "max".
         with contextlib.suppress(OSError, ValueError):

@@ -4,15 +4,15 @@ from pathlib import Path
 from typing import Any
 
 from ..common.flower_release import series
-from .daemons import free_port
 from .home import Home
+from .ports import anywhere, free_port
+from .private_ports import LOOPBACK
 
 OLDEST = (1, 25)
 _CONFIG_FILE_SINCE = (1, 26)
 _INSTALLS_DEPENDENCIES_SINCE = (1, 32)
 # One after the other, its three interfaces moved from gRPC ports of their own to one HTTP port.
 _APPS_USE_HTTP_SINCE, _CONTROL_USES_HTTP_SINCE, _NODES_USE_HTTP_SINCE = (1, 35), (1, 37), (1, 40)
-_LOOPBACK = "127.0.0.1"
 
 
 def has_config_file() -> bool:
@@ -26,8 +26,9 @@ def endpoint(address: str, port: int) -> str:
 
 def superlink(home: Home, order: dict[str, Any]) -> tuple[list[str], tuple[str, int]]:
     """Return its command, and where it is controlled."""
-    anywhere, loopback = ("::", "::1") if ":" in order["address"] else ("0.0.0.0", _LOOPBACK)
-    command = [*_program(home, order), "superlink"]
+    public = anywhere(order["address"]), order["port"]
+    host, port = (LOOPBACK, free_port(LOOPBACK)) if order.get("tunnel") else public
+    command = [*_program(home, order, public, port), "superlink"]
     if order["insecure"]:
         command += ["--insecure"]
     else:
@@ -37,30 +38,35 @@ def superlink(home: Home, order: dict[str, Any]) -> tuple[list[str], tuple[str, 
     if series() >= _INSTALLS_DEPENDENCIES_SINCE:
         command += ["--disable-runtime-dependency-installation"]
     if series() >= _NODES_USE_HTTP_SINCE:
-        return [*command, "--host", anywhere, "--port", str(order["port"])], (loopback, order["port"])
-    control_port, apps_port = free_port(19000, 2), free_port(19001, 2)
-    command += ["--fleet-api-address", endpoint(anywhere, order["port"])]
-    command += ["--control-api-address", endpoint(_LOOPBACK, control_port)]
+        return [*command, "--host", host, "--port", str(port)], ("::1" if ":" in host else LOOPBACK, port)
+    control_port, apps_port = free_port(LOOPBACK), free_port(LOOPBACK)
+    command += ["--fleet-api-address", endpoint(host, port)]
+    command += ["--control-api-address", endpoint(LOOPBACK, control_port)]
     command += _apps_interface("--serverappio-api-address", apps_port)
-    return command, (_LOOPBACK, apps_port if series() >= _CONTROL_USES_HTTP_SINCE else control_port)
+    return command, (LOOPBACK, apps_port if series() >= _CONTROL_USES_HTTP_SINCE else control_port)
 
 
 def supernode(home: Home, order: dict[str, Any], partition: int, key: Path) -> list[str]:
     partitions = sum(order["counts"].values())
-    command = [*_program(home, order), "supernode", "--superlink", endpoint(order["address"], order["port"])]
+    server = order["address"], order["port"]
+    host, port = (LOOPBACK, free_port(LOOPBACK)) if order.get("tunnel") else server
+    command = [*_program(home, order, server, port), "supernode", "--superlink", endpoint(host, port)]
     command += ["--node-config", f"partition-id={partition} num-partitions={partitions}"]
     if order["insecure"]:
         command += ["--insecure"]
     else:
         command += ["--root-certificates", str(home.authority), "--auth-supernode-private-key", str(key)]
-    return [*command, *_apps_interface("--clientappio-api-address", free_port(20000 + partition, partitions))]
+    return [*command, *_apps_interface("--clientappio-api-address", free_port(LOOPBACK))]
 
 
 def _apps_interface(grpc_option: str, port: int) -> list[str]:
     if series() >= _APPS_USE_HTTP_SINCE:
-        return ["--host", _LOOPBACK, "--port", str(port)]
-    return [grpc_option, endpoint(_LOOPBACK, port)]
+        return ["--host", LOOPBACK, "--port", str(port)]
+    return [grpc_option, endpoint(LOOPBACK, port)]
 
 
-def _program(home: Home, order: dict[str, Any]) -> list[str]:
-    return [f"{__package__}.program", *([] if order["warm"] else ["--stock"]), "--app", str(home.app_file)]
+def _program(home: Home, order: dict[str, Any], public: tuple[str, int], own_port: int) -> list[str]:
+    command = [f"{__package__}.program", *([] if order["warm"] else ["--stock"]), "--app", str(home.app_file)]
+    if order.get("tunnel"):
+        command += ["--tunnel", str(home.tunnel_key), *map(str, (*public, own_port))]
+    return command

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -72,21 +71,3 @@ def _send(number: int, pids: Sequence[int]) -> None:
     for pid in pids:
         with suppress(ProcessLookupError):
             os.kill(pid, number)
-
-
-def is_free(address: str, port: int) -> bool:
-    with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as probe:
-        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        try:
-            probe.bind((address, port))
-        except OSError:
-            return False
-    return True
-
-
-def free_port(first: int, step: int) -> int:
-    """Find one on loopback. Callers that start at once search apart, as neither has bound its port yet."""
-    for port in range(first, 32768, step):
-        if is_free("127.0.0.1", port):
-            return port
-    raise RunError(f"No port is free from {first} on")

@@ -63,6 +63,7 @@ def _describe(home: Home) -> Path:
         "warm": order["warm"] and has_speedup("supernode"),
         "tls": not order["insecure"],
         "firewall": order["firewall"],
+        "tunnel": bool(order.get("tunnel")),
         "superlink": cli_flags.endpoint(order["address"], order["port"]),
         "run_config": run_config,
         "whole_run_config": read(home.app_file)["defaults"] | run_config,

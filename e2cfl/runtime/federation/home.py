@@ -12,6 +12,7 @@ class Home:
         self.app = self.bundle / "app"
         self.app_file = self.bundle / "app.json"
         self.authority = self.bundle / "ca.crt"
+        self.tunnel_key = self.bundle / "tunnel.key"
         self.resumed_from = folder / "resume.zip"
         self.keys = folder / "keys"
         self.server = Side(folder / "server")

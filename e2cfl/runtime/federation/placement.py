@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from ..common import gpus
+from ..common import gpus, machine
 from ..common.errors import RunError
 from ..common.files import say
 from .home import Home
@@ -41,6 +41,6 @@ def check_gpu(home: Home, order: dict[str, Any]) -> None:
 
 
 def variables(gpu: str | None, nodes_here: int) -> dict[str, str]:
-    threads = max(len(os.sched_getaffinity(0)) // nodes_here, 1)
+    threads = max(machine.cpus() // nodes_here, 1)
     chosen = {name: os.environ.get(name, str(threads)) for name in _THREAD_VARIABLES}
     return chosen if gpu is None else chosen | gpus.BUS_ORDER | {"CUDA_VISIBLE_DEVICES": gpu}

@@ -10,7 +10,7 @@ from ..common.app_files import link_to_app
 from ..common.errors import RunError
 from ..common.files import end_of, read, say, write
 from ..common.round_log import DETAIL
-from . import cli_flags, daemons
+from . import cli_flags, daemons, private_ports
 from .flwr_cli import FlwrCli
 from .home import Home
 from .log_follower import LogFollower
@@ -55,6 +55,8 @@ class _Supervisor:
     def run(self) -> None:
         if not self._wait(self._is_listening, START_SECONDS, 0.1):
             raise RunError(f"The SuperLink did not start in {START_SECONDS} s:\n{end_of(self._log)}")
+        if self._order.get("tunnel"):
+            private_ports.check_guarded(self._address)
         nodes = self._order["nodes"]
         for node, key in zip(nodes, self._order["keys"], strict=False):
             self._names[self._flwr.register(key)] = f"partition {node['partition']} on {node['host']}"

@@ -10,7 +10,7 @@ from ..common.files import FORMAT, end_of, read, say, write
 from ..common.flower_release import series, version
 from ..common.hardware import describe_machine
 from ..common.seeds import hash_seed
-from . import cli_flags, daemons, firewall
+from . import cli_flags, daemons, firewall, ports
 from .home import Home
 from .log_follower import Tail
 from .run_supervisor import START_SECONDS
@@ -24,6 +24,7 @@ def start(home: Home, order: dict[str, Any]) -> None:
     surveys = dict(zip(order["clients"], order.pop("surveys"), strict=True))
     _check_versions(surveys)
     follower = order.pop("follower")
+    order["port"] = int(order["port"])
     order["hardware"] = {order.pop("host"): describe_machine()} | {
         host: survey["machine"] for host, survey in surveys.items()
     }
@@ -41,7 +42,7 @@ def start(home: Home, order: dict[str, Any]) -> None:
         say("Replacing an earlier run, which had another app or other settings")
     daemons.stop(side.folder)
     shutil.rmtree(side.folder, ignore_errors=True)
-    if not daemons.is_free("::" if ":" in order["address"] else "0.0.0.0", order["port"]):
+    if not ports.is_free(ports.anywhere(order["address"]), order["port"]):
         raise RunError(f"Port {order['port']} is in use on this host: free it, or set `port`")
     if order["firewall"]:
         firewall.close_port(home, order["table"], order["port"], order["admitted"])

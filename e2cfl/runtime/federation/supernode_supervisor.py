@@ -14,7 +14,7 @@ from ..common.files import end_of, read, say, write
 from ..common.flower_release import series, version
 from ..common.hardware import describe_machine
 from ..common.seeds import hash_seed
-from . import cli_flags, daemons, placement
+from . import cli_flags, daemons, placement, ports
 from .home import Home
 
 # The SuperLink takes a killed node for alive until two heartbeats of 30 s are missed, and refuses its key.
@@ -40,6 +40,10 @@ def survey(home: Home, order: dict[str, Any]) -> None:
     gpus = placement.place(order["per_gpu"], order["per_host"]) if order["is_client"] else []
     keys = [_public_key(home.keys / str(index)) for index in range(len(gpus))]
     found = {"flower": version(), "count": len(gpus), "gpus": gpus, "keys": keys}
+    if address := order.get("finds_port_for"):
+        # A run that may be attached to keeps its port.
+        earlier = {} if home.server.closed.exists() else read(home.server.order)
+        found["port"] = earlier.get("port") or ports.free_port(ports.anywhere(address))
     say(json.dumps(found | {"machine": describe_machine()}))
 
 
@@ -71,6 +75,7 @@ def start(home: Home, order: dict[str, Any]) -> None:
         shutil.rmtree(side.folder, ignore_errors=True)
     side.logs.mkdir(parents=True, exist_ok=True)
     order["counts"] = dict(zip(order["clients"], order["counts"], strict=True))
+    order["port"] = int(order["port"])
     write(side.order, order)
     log = side.logs / f"keeper-{order['host']}.log"
     supervisor = daemons.start(daemons.command(home, "supervise-nodes"), side.folder, side.folder, log, {})

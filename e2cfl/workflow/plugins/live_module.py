@@ -12,7 +12,8 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule as StockModule
 
-LIVE_FILE = Path("@LIVE_FILE@")
+# Hosts that share a machine, and so its /tmp, each name a folder of their own.
+LIVE_FILE = Path(os.environ.get("E2CFL_HOST_FOLDER", "/tmp"), "@LIVE_FILE@")
 
 
 class _Copying:

@@ -11,7 +11,7 @@ from e2cfl.flower.environment.uv import Uv
 from e2cfl.providers.local.requirements import program
 from tests.fakes.real_machines import Image
 
-CACHE = Path(__file__).parents[3] / ".cache" / "packages"
+CACHE = (Path(__file__).parents[3] / ".cache" / "packages").resolve()
 DOWNLOAD_SECONDS = 600
 
 _EMPTY_PACKAGE = """\

@@ -1,9 +1,8 @@
 """GPU assignment, against a stand-in for nvidia-smi."""
 
-import os
-
 import pytest
 
+from e2cfl.runtime.common import machine
 from e2cfl.runtime.common.errors import RunError
 from e2cfl.runtime.federation.placement import place, variables
 
@@ -52,5 +51,5 @@ def test_an_nvidia_smi_that_finds_no_device_means_no_gpu(nvidia_smi):
 
 def test_clients_share_the_threads(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16))
+    monkeypatch.setattr(machine, "cpus", lambda: 16)
     assert [variables(None, nodes)["OMP_NUM_THREADS"] for nodes in (1, 3, 40)] == ["16", "5", "1"]
