@@ -12,7 +12,7 @@ from e2cfl.errors import E2cflError
 from e2cfl.patching import patch
 from e2cfl.workflow import live
 
-PATCHED = ("ansible-core", "mitogen", "enoslib", "python-grid5000", "scaleway", "scaleway-core")
+PATCHED = ("ansible-core", "enoslib", "python-grid5000", "scaleway", "scaleway-core")
 
 
 @pytest.mark.parametrize("name", PATCHED)

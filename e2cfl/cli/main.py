@@ -44,6 +44,7 @@ COMMANDS = {
 # E2Clab's names.
 ALIASES = {"check-configuration": "validate", "check-testbeds": "doctor"}
 _RUN_FLOWER = ("simulate", "deploy", "workflow", "finalize", "rerun")
+_RUN_ANSIBLE = ("deploy", "workflow", "finalize", "layers-services")
 
 
 def _note_verbose(context: click.Context, parameter: click.Parameter, value: bool) -> None:
@@ -74,6 +75,8 @@ class _Commands(click.Group):
             if not ctx.resilient_parsing and (guess := near_miss(name, COMMANDS, cutoff=0.7)):
                 ctx.fail(f"No such command '{name}'. Did you mean '{guess}'?")
             return None
+        if name in _RUN_ANSIBLE and not (ctx.resilient_parsing or {"-h", "--help"} & {*sys.argv}):
+            import_module("e2cfl.workflow.ansible_server").start_server_early()
         command: click.Command = import_module(f"e2cfl.cli.{COMMANDS[name][0]}").command
         if name in _RUN_FLOWER and not any(each.name == "verbose" for each in command.params):
             _verbose_option(command)
@@ -150,4 +153,6 @@ def main() -> None:
     # Imports make many objects and little garbage; collecting them takes a fifth of a short command.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # While a thread imports the report's libraries, each system call of the others would wait 5 ms.
+    sys.setswitchinterval(0.0005)
     cli(sys.argv[1:], prog_name="e2cfl", auto_envvar_prefix="E2C")

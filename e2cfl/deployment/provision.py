@@ -64,7 +64,7 @@ def _check_live_hosts(parts: Sequence[ProviderPlan], journal: Journal, progress:
         f"Reusing {counted(len(hosts), 'host')} of deployment {journal.record.label.deployment}"
     ):
         try:
-            in_parallel(lambda host: ssh.wait_until_up(host, 3), hosts)
+            in_parallel(lambda host: ssh.wait_until_up(host, 3, shared=True), hosts)
         except Unreachable as error:
             raise Unreachable(
                 error.message, f"{error.hint}; or run `e2cfl destroy`, and deploy again"

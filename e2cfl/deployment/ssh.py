@@ -1,5 +1,6 @@
 """Reaching a deployment's hosts."""
 
+import hashlib
 import os
 import shlex
 import shutil
@@ -8,7 +9,7 @@ import time
 from pathlib import Path
 
 from e2cfl.deployment.journal import Journal
-from e2cfl.deployment.ssh_config import JUMP_PREFIX, SharedLogins, render_config
+from e2cfl.deployment.ssh_config import JUMP_PREFIX, SharedLogins, address_aliases, render_config
 from e2cfl.deployment.state import state_root
 from e2cfl.errors import E2cflError
 from e2cfl.files import private_folder, write_atomically
@@ -67,14 +68,15 @@ class Ssh:
         """The command line that opens a session; a remote command may follow it."""
         return ["ssh", "-F", str(self.config), *options, "--", name]
 
-    def script_command(self, name: str, script: str) -> list[str]:
+    def script_command(self, name: str, script: str, *options: str) -> list[str]:
         """The command line that has `sh` run the script, whatever the account's login shell is."""
-        return [*self.command(name), f"sh -c {shlex.quote(script)}"]
+        return [*self.command(name, *options), f"sh -c {shlex.quote(script)}"]
 
-    def run(self, name: str, script: str, seconds: float, input_text: str = "") -> str:
+    def run(self, name: str, script: str, seconds: float, input_text: str = "", shared: bool = False) -> str:
+        """Run the script. A `shared` login is the one that Ansible uses, and stays open until `close`."""
         try:
             result = subprocess.run(
-                self.script_command(name, script),
+                self.script_command(name, script, *(self._sharing(name) if shared else ())),
                 input=input_text,
                 capture_output=True,
                 text=True,
@@ -92,6 +94,19 @@ class Ssh:
             raise CommandFailed(name, result.returncode, cause or result.stdout[-500:])
         return result.stdout
 
+    def _sharing(self, name: str) -> list[str]:
+        hosts = self._journal.record.hosts
+        user = next(host.login.user for host in hosts if host.name == name) or None
+        # As Ansible names its sockets. If it ever differs, each side merely has a login of its own.
+        socket = hashlib.sha1(f"{address_aliases(hosts).get(name, name)}-None-{user}".encode()).hexdigest()[
+            :10
+        ]
+        return [
+            "-oControlMaster=auto",
+            "-oControlPersist=60",
+            f"-oControlPath={self.socket_folder() / socket}",
+        ]
+
     def answers(self, host: Host) -> bool:
         try:
             self.run(host.name, "true", 10)
@@ -99,14 +114,17 @@ class Ssh:
             return False
         return True
 
-    def wait_until_up(self, host: Host, seconds: float) -> None:
+    def wait_until_up(self, host: Host, seconds: float, shared: bool = False) -> None:
         deadline = time.monotonic() + seconds
         delay = 0.1
         while True:
             try:
-                self.run(host.name, "true", 30)
+                self.run(host.name, "true", 30, shared=shared)
                 return
             except Unreachable as error:
+                if shared:
+                    # A shared login hides what its ProxyCommand says.
+                    return self.wait_until_up(host, deadline - time.monotonic())
                 if (
                     "HOST IDENTIFICATION HAS CHANGED" in error.message
                     or "Host key verification" in error.message
@@ -138,7 +156,5 @@ class Ssh:
             command = ["ssh", "-F", os.devnull, "-S", str(socket), "-O", order, "host"]
             subprocess.run(command, capture_output=True, timeout=30)
 
-        in_parallel(
-            end, [each for each in self._sockets.glob("*") if each.suffix not in (".mitogen", ".lock")]
-        )
+        in_parallel(end, [each for each in self._sockets.glob("*") if each.suffix != ".lock"])
         shutil.rmtree(self._sockets, ignore_errors=True)

@@ -83,7 +83,9 @@ def stage(
 def _plan(federation: Federation, journal: Journal, resolver: Resolver) -> Installations:
     survey = Survey(resolver, federation.settings.folder, literal_environment(federation.entry))
     members, ssh = federation.members, Ssh(journal)
-    answers = in_parallel(lambda member: ssh.run(member.host.name, survey.script, _SURVEY_SECONDS), members)
+    answers = in_parallel(
+        lambda member: ssh.run(member.host.name, survey.script, _SURVEY_SECONDS, shared=True), members
+    )
     facts = {member.name: survey.read(answer) for member, answer in zip(members, answers, strict=True)}
     return plan_installations(resolver, facts)
 

@@ -3,7 +3,10 @@
 import atexit
 import json
 import os
+import re
+import shutil
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -25,15 +28,15 @@ _FIXED = {
     "ANSIBLE_FORCE_COLOR": "false",
     "PYTHONUNBUFFERED": "1",
 }
+_READ_AT_START = re.compile("ANSIBLE_|PYTHON|LC_|LANG|HOME$|TMPDIR$")
 
 
-def start_ansible(
-    module: Sequence[str], scenario_dir: Path, environment: Mapping[str, str], log: Path
-) -> Child:
+def start_ansible(module: Sequence[str], environment: Mapping[str, str], log: Path) -> Child:
     """Start a module of ours, with its arguments, that uses ansible-core."""
-    variables = {**_DEFAULTS, **os.environ, **_FIXED, "E2CFL_SCENARIO_DIR": str(scenario_dir), **environment}
     # -P: a folder named `ansible` where the user stands is not the package.
-    return Child([sys.executable, "-P", "-m", *module], variables, log)
+    return Child(
+        [sys.executable, "-P", "-m", *module], {**_DEFAULTS, **os.environ, **_FIXED, **environment}, log
+    )
 
 
 @dataclass(frozen=True)
@@ -43,20 +46,46 @@ class AnsibleOptions:
 
 
 class _Server:
-    process: ClassVar[Child | None] = None
-    surroundings: ClassVar[object] = None  # what Ansible reads only once, as it starts
+    current: ClassVar["_Server | None"] = None
+
+    def __init__(self) -> None:
+        self.scratch = Path(tempfile.mkdtemp(prefix="e2cfl-"))
+        self.scenario_dir: Path | None = None
+        self.settings, self.log = _read_at_start(), self.scratch / "log"
+        module = ["e2cfl.workflow.plugins.launcher"]
+        self.process = start_ansible(module, {"ANSIBLE_LOCAL_TEMP": str(self.scratch)}, self.log)
+
+    @classmethod
+    def serving(cls, scenario_dir: Path | None) -> "_Server":
+        known = cls.current
+        is_fit = known and known.settings == _read_at_start() and known.scenario_dir in (None, scenario_dir)
+        if not (known and is_fit and known.process.is_alive):
+            stop_ansible()
+            known = cls.current = cls()
+        known.scenario_dir = scenario_dir
+        return known
+
+
+def _read_at_start() -> object:
+    return Path.cwd(), {name: value for name, value in os.environ.items() if _READ_AT_START.match(name)}
+
+
+def start_server_early() -> None:
+    """Have Ansible load on another core, while the controller loads and checks the scenario."""
+    _Server.serving(None)
 
 
 @atexit.register
 def stop_ansible() -> None:
     """Kill the server with its plays, whose running tasks may hold its connections."""
-    process, _Server.process = _Server.process, None
-    if process:
-        process.close()
+    server, _Server.current = _Server.current, None
+    if server:
+        server.process.close()
+        shutil.rmtree(server.scratch, ignore_errors=True)
 
 
 class AnsibleRun(AbstractContextManager["AnsibleRun"]):
-    """One `ansible-playbook`, in a fork of the server."""
+    """One `ansible-playbook`, in the server."""
 
     def __init__(
         self,
@@ -69,18 +98,20 @@ class AnsibleRun(AbstractContextManager["AnsibleRun"]):
         facts: Gathering = "always",
         stock: bool = False,
     ) -> None:
-        surroundings = scenario_dir, Path.cwd(), dict(os.environ)
-        if not (_Server.process and _Server.process.is_alive and _Server.surroundings == surroundings):
-            stop_ansible()
-        self._log, self._log_start = log, log.stat().st_size if log.exists() else 0
-        self._process = _Server.process or start_ansible(
-            ["e2cfl.workflow.plugins.launcher"], scenario_dir, environment, log
-        )
-        _Server.process, _Server.surroundings = self._process, surroundings
+        log.touch()
+        self._log, self._log_start = log, log.stat().st_size
+        self._server = _Server.serving(scenario_dir)
+        self._process = self._server.process
         self._code: int | None = None
         self._stock = stock
-        order = {"arguments": arguments, "environment": dict(environment), "log": str(log)}
-        self._process.send(json.dumps(order | {"play": play, "facts": facts, "stock": stock}))
+        # A .e2c_env may have added some since the server started.
+        variables = {name: value for name, value in os.environ.items() if not _READ_AT_START.match(name)}
+        order = {"arguments": arguments, "environment": variables | dict(environment), "log": str(log)}
+        self._process.send(
+            json.dumps(
+                order | {"scenario_dir": str(scenario_dir), "play": play, "facts": facts, "stock": stock}
+            )
+        )
 
     def __exit__(self, *_: object) -> None:
         if self._code is None or self._stock:
@@ -101,4 +132,5 @@ class AnsibleRun(AbstractContextManager["AnsibleRun"]):
     def output(self) -> str:
         with self._log.open("rb") as log:
             log.seek(self._log_start)
-            return log.read().decode(errors="replace")
+            # If it says nothing here, the server has failed as it started.
+            return (log.read() or self._server.log.read_bytes()).decode(errors="replace")

@@ -31,7 +31,7 @@ _CAUSES = {
     "open it in `firewall_rules`, or in the machine's own firewall",
 }
 _PROBE = """
-import concurrent.futures, errno, json, socket, sys, time
+import errno, json, socket, sys, time
 
 def attempt(address, port):
     kind = socket.SOCK_STREAM if port else socket.SOCK_DGRAM
@@ -57,7 +57,10 @@ def verdict(target):
             return found
         time.sleep(0.2)
 
-print(json.dumps(list(concurrent.futures.ThreadPoolExecutor(200).map(verdict, json.loads(sys.argv[1])))))
+targets, each = json.loads(sys.argv[1]), map
+if len(targets) > 1:
+    each = __import__("concurrent.futures").futures.ThreadPoolExecutor(200).map
+print(json.dumps(list(each(verdict, targets))))
 """
 
 
@@ -130,10 +133,10 @@ def _faults(member: Member, paths: list[_Path], journal: Journal) -> list[tuple[
     if probed := [path for path in paths if path.address]:
         patience = timeouts.seconds("E2C_REACH_SECONDS")
         targets = json.dumps([[path.address, path.port] for path in probed])
-        probe = shlex.join(["python3", "-c", _PROBE, targets, str(patience)])
+        probe = shlex.join(["python3", "-S", "-c", _PROBE, targets, str(patience)])
         # A host with no Python yet can only be running `raw` tasks; it goes unchecked.
         script = f"if command -v python3 >/dev/null; then {probe}; else echo []; fi"
-        answer = Ssh(journal).run(member.host.name, script, 60 + patience + len(probed) / 5)
+        answer = Ssh(journal).run(member.host.name, script, 60 + patience + len(probed) / 5, shared=True)
         verdicts |= zip(probed, json.loads(answer.splitlines()[-1]), strict=False)
     faults = []
     for path, verdict in verdicts.items():

@@ -64,9 +64,9 @@ def tasks_of(way, name, arguments, keywords):
 
 
 def test_it_leaves_what_stock_leaves_and_tells_the_same(project):
-    without_mitogen = {"become": True, "become_method": "su"}
+    not_warm = {"become": True, "become_method": "su"}
     cases = {name: (*case, {}) for name, case in CASES.items()}
-    cases["pipelined"] = (*CASES["owners"], without_mitogen)
+    cases["pipelined"] = (*CASES["owners"], not_warm)
     scripts = [
         f"mkdir -p /srv/{way}/{name}; cd /srv/{way}/{name}; {case[1]}"
         for way in ("fast", "stock")

@@ -35,7 +35,7 @@ def deploy_services(
     module = ["e2cfl.services.worker", str(orders_file)]
     with (
         progress.step("Deploying user-defined services"),
-        start_ansible(module, scenario.folder, environment, log) as worker,
+        start_ansible(module, environment, log) as worker,
     ):
         hint = f"see {short_path(log)}"
         while (lines := worker.read_lines()) is not None:

@@ -3,26 +3,29 @@
 Stock Ansible runs two modules for each file. Whatever this cannot do exactly as they would goes to them.
 """
 
+import io
 import os
 import stat
-import tempfile
+import time
 import zipfile
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ansible import constants
 from ansible.errors import AnsibleError
 from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action import ActionBase
 from ansible.plugins.action.copy import _walk_dirs
-from ansible.utils.hashing import checksum
+from ansible.utils import hashing
 
 _MODULE = "ansible.legacy.e2cfl_folder"
 _ATTRIBUTES = ("owner", "group", "directory_mode")
 _ARGUMENTS = {"src", "dest", "mode", "force", "local_follow", "decrypt", *_ATTRIBUTES}
 # Each host's archive is a file on the controller, and a larger file gains nothing from being in one.
 _LARGEST_FILE_BYTES, _ARCHIVE_BYTES = 8 * 2**20, 32 * 2**20
+# A file that is rewritten within a tick of the file system's clock may keep its times.
+_SETTLED_SECONDS = 2
 
 Result = dict[str, Any]
 
@@ -88,7 +91,10 @@ class FolderCopy(ActionBase):
         self._display.v(f"e2cfl: {dest}: {len(survey['wanted'])} of {len(files)} files to send")
         results = [survey]
         for names in _batches(survey["wanted"], small):
-            order = {"files": {name: files[name] for name in names}, "archive": self._send(names, small)}
+            order = {
+                "files": {name: files[name] for name in names},
+                "archive": self._send(names, small, files),
+            }
             results.append(self._step(_MODULE, common | order))
         for path, name in large:
             self._remote_folder()
@@ -105,14 +111,10 @@ class FolderCopy(ActionBase):
     def _remote_folder(self) -> str:
         return str(self._connection._shell.tmpdir or self._make_tmp_path())
 
-    def _send(self, names: list[str], paths: dict[str, str]) -> str:
+    def _send(self, names: list[str], paths: dict[str, str], files: dict[str, list[Any]]) -> str:
         folder = self._remote_folder()
         remote: str = self._connection._shell.join_path(folder, "files.zip")
-        with tempfile.NamedTemporaryFile(dir=constants.DEFAULT_LOCAL_TMP) as local:
-            with zipfile.ZipFile(local.name, "w", strict_timestamps=False) as archive:
-                for name in names:
-                    archive.write(paths[name], name)
-            self._transfer_file(local.name, remote)
+        self._transfer_data(remote, _archive(tuple((name, paths[name], files[name][0]) for name in names)))
         self._fixup_perms2((folder, remote))
         return remote
 
@@ -127,6 +129,29 @@ class FolderCopy(ActionBase):
 
     def _step(self, module: str, arguments: dict[str, Any]) -> Result:
         return _checked(self._execute_module(module, arguments, task_vars=self._variables))
+
+
+def checksum(path: str) -> Any:
+    """Ansible's checksum, taken once for all hosts."""
+    status = os.stat(path) if os.path.isfile(path) else None  # noqa: PTH113, PTH116
+    if not status or time.time() - status.st_ctime < _SETTLED_SECONDS:
+        return hashing.checksum(path)
+    return _checksum_of(path, status.st_ino, status.st_ctime_ns)
+
+
+@lru_cache(100_000)
+def _checksum_of(path: str, *_version: int) -> Any:
+    return hashing.checksum(path)
+
+
+@lru_cache(1)
+def _archive(members: tuple[tuple[str, str, str], ...]) -> bytes:
+    """Pack files, given by name, path and checksum. Most hosts want the same ones."""
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, path, _ in members:
+            archive.writestr(zipfile.ZipInfo(name), Path(path).read_bytes())
+    return packed.getvalue()
 
 
 def _checked(result: Result) -> Result:

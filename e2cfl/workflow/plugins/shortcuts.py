@@ -1,4 +1,4 @@
-"""Which tasks take a faster way than stock Ansible's. The choice is made in each task's own process."""
+"""Which tasks take a faster way than stock Ansible's."""
 
 import inspect
 import os
@@ -6,103 +6,100 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import ansible
 from ansible import constants
-from ansible.executor.process.worker import WorkerProcess
 from ansible.plugins import loader as plugins
+from ansible.plugins import strategy
 from ansible.plugins.action import copy
 
 from e2cfl.patching import patch
-from e2cfl.workflow.plugins import warm
-from e2cfl.workflow.plugins.folder_copy import FolderCopy
+from e2cfl.workflow.plugins import folder_copy, task_threads, warm_connection
 
-# Short, and leaving nothing behind in the Python that runs them. The others mostly take longer than a start.
+_ANSIBLE = Path(ansible.__file__).parent
+# These need no more than a fork on the host. The others mostly take longer than a Python's start.
 _WARM_ACTIONS = frozenset(
-    [
-        "blockinfile",
-        "command",
-        "copy",
-        "fetch",
-        "file",
-        "find",
-        "gather_facts",
-        "lineinfile",
-        "ping",
-        "replace",
-        "setup",
-        "shell",
-        "slurp",
-        "stat",
-        "tempfile",
-        "template",
-        "wait_for",
-    ]
+    (
+        *("assert", "debug", "fail", "set_fact"),
+        *("command", "shell", "ping", "wait_for", "gather_facts", "setup"),
+        *("copy", "fetch", "file", "find", "slurp", "stat", "tempfile", "template"),
+        *("blockinfile", "lineinfile", "replace"),
+    )
 )
-# A task that is given up after its `timeout` would keep the host's Python busy.
 _STOCK_KEYWORDS = ("async_val", "become", "delegate_to", "timeout")
-
-
-class _State:
-    is_warm = True
-    """Mitogen is off from the first playbook that asks for a new login, which a running Python would miss."""
-
-
-def prepare(playbook: Path) -> None:
-    _install()
-    _State.is_warm &= "reset_connection" not in playbook.read_text(encoding="utf-8")
+_STOCK_VARIABLES = ("ansible_become", "ansible_password", "ansible_ssh_pass", "ansible_ssh_password")
 
 
 @cache
-def _install() -> None:
+def install(live_modules: Path) -> None:
     if constants.config.get_config_value_and_origin("ANSIBLE_PIPELINING")[1] == "default":
         os.environ["ANSIBLE_PIPELINING"] = "true"
-    warm.start()
-    _preload()
+    task_threads.install()
+    warm_connection.install([_ANSIBLE / "modules", Path(__file__).with_name("library"), live_modules])
+    _copy_folders_at_once()
 
-    def run(worker: Any) -> Any:
-        is_warm = _State.is_warm and _suits_a_warm_python(worker._task, worker._task_vars)
-        if is_warm:
-            warm.redirect_ssh()
-        _extend_actions(is_warm)
-        return stock_run(worker)
+    def worker(results: Any, variables: Any, host: Any, task: Any, play_context: Any, *rest: Any) -> Any:
+        if not _runs_warm(task, variables):
+            _prepare_to_fork()
+            return process(results, variables, host, task, play_context, *rest)
+        loader, manager, shared, _ = rest
+        return task_threads.TaskThread(
+            results,
+            host,
+            task,
+            lambda own: warm_connection.WarmExecutor(
+                host, own, variables, play_context, None, loader, shared, results, manager
+            ),
+        )
 
-    stock_run = patch(WorkerProcess, "run", run, "self")
+    def execute_meta(self: Any, task: Any, play_context: Any, iterator: Any, target_host: Any) -> Any:
+        if task.args.get("_raw_params") == "reset_connection":
+            warm_connection.end_python_on(target_host.name)
+        return meta(self, task, play_context, iterator, target_host)
 
-
-def _preload() -> None:
-    """Load what each task's process would otherwise read and compile anew."""
-    for loader, names in {
-        plugins.action_loader: [*_WARM_ACTIONS, "normal", "assert", "debug", "set_fact"],
-        plugins.connection_loader: ["ssh", "local", "mitogen_ssh"],
-        plugins.shell_loader: ["sh"],
-        plugins.strategy_loader: ["linear"],
-    }.items():
-        for name in names:
-            loader.get(name, class_only=True)
-    for loader in (plugins.become_loader, plugins.callback_loader):
-        list(loader.all(class_only=True))
-    for loader in (plugins.filter_loader, plugins.test_loader):
-        list(loader.all())
+    parameters = "final_q task_vars host task play_context loader variable_manager shared_loader_obj"
+    process = patch(strategy, "WorkerProcess", worker, parameters)
+    meta = patch(strategy.StrategyBase, "_execute_meta", execute_meta, "self task play_context iterator")
 
 
-def _suits_a_warm_python(task: Any, variables: dict[str, Any]) -> bool:
+def _runs_warm(task: Any, variables: dict[str, Any]) -> bool:
+    if (_short(task.action) not in _WARM_ACTIONS) or constants.DEFAULT_KEEP_REMOTE_FILES:
+        return False
+    action = plugins.action_loader.find_plugin(task.action, collection_list=task.collections)
     return (
-        task.action.removeprefix("ansible.builtin.").removeprefix("ansible.legacy.") in _WARM_ACTIONS
+        (not action or Path(action).is_relative_to(_ANSIBLE))
+        and task.get_play().strategy in task_threads.STRATEGIES
         and not any(getattr(task, keyword) for keyword in _STOCK_KEYWORDS)
-        and not variables.get("ansible_become")
+        and not any(variables.get(name) for name in _STOCK_VARIABLES)
         and task.connection == variables.get("ansible_connection", "ssh") == "ssh"
     )
 
 
-def _extend_actions(is_warm: bool) -> None:
+def _short(name: str) -> str:
+    return name.removeprefix("ansible.builtin.").removeprefix("ansible.legacy.")
+
+
+def _prepare_to_fork() -> None:
+    """Load what each task's process would otherwise read and compile anew."""
+    plugins.action_loader.get("normal", class_only=True)
+    plugins.connection_loader.get("local", class_only=True)
+    for loader in (plugins.filter_loader, plugins.test_loader):
+        list(loader.all())
+
+
+def _copy_folders_at_once() -> None:
     def get_with_context(name: str, *arguments: Any, class_only: bool = False, **keywords: Any) -> Any:
         collections = keywords.pop("collection_list", None)
-        action, context = find(name, class_only=True, collection_list=collections)
-        if action:
-            is_stock_copy = inspect.getfile(action.run) == copy.__file__
-            bases = (*[warm.Action] * is_warm, *[FolderCopy] * is_stock_copy, action)
-            action = type(action.__name__, bases, {"__module__": action.__module__})
-            if not class_only:
-                action = action(*arguments, **keywords)
-        return plugins.get_with_context_result(action, context)
+        action, found = find(name, class_only=True, collection_list=collections)
+        if action and inspect.getfile(action.run) == copy.__file__:
+            action = _with_folder_copy(action)
+        if action and not class_only:
+            action = action(*arguments, **keywords)
+        return plugins.get_with_context_result(action, found)
 
     find = patch(plugins.action_loader, "get_with_context", get_with_context, "name")
+
+
+@cache
+def _with_folder_copy(action: type) -> type:
+    patch(inspect.getmodule(action), "checksum", folder_copy.checksum)
+    return type(action.__name__, (folder_copy.FolderCopy, action), {"__module__": action.__module__})

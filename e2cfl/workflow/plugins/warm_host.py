@@ -1,13 +1,29 @@
-"""Runs in the Python that Mitogen keeps on a host, which may be as old as 3.7."""
+"""The Python that stays on a host for a command, and forks for each of Ansible's modules.
+
+It may be as old as 3.7. It talks to `host_python` over its standard streams, gets Ansible's code from there,
+and stores none of it.
+"""
 
 from __future__ import annotations
 
+import atexit
+import gc
+import json
+import marshal
 import os
+import selectors
+import struct
 import sys
-from pathlib import Path
+import traceback
+import zlib
+from collections.abc import Callable
+from importlib import import_module, machinery
+from types import ModuleType
+from typing import IO, Any
 
-import mitogen.core
-
+GREETING = b"e2cfl is listening\n"
+CHUNK_BYTES = 2**20
+_SIZES = struct.Struct("!II")
 # What a new SSH session reads, and a running process does not.
 _LOGIN_FILES = (
     *("~/.bashrc", "~/.zshenv", "~/.ssh/environment", "~/.pam_environment"),
@@ -15,21 +31,174 @@ _LOGIN_FILES = (
 )
 
 
-def _login() -> list[bytes | None]:
-    files = (Path(name).expanduser() for name in _LOGIN_FILES)
-    return [file.read_bytes() if os.access(file, os.R_OK) else None for file in files]
+class Channel:
+    """Carries frames, each of a JSON object and some bytes. Both ends use it."""
+
+    def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
+        self._incoming, self._outgoing = incoming, outgoing
+
+    def send(self, data: bytes = b"", **fields: Any) -> None:
+        head = json.dumps(fields).encode()
+        self._outgoing.write(_SIZES.pack(len(head), len(data)) + head + data)
+        self._outgoing.flush()
+
+    def receive(self) -> tuple[dict[str, Any], bytes]:
+        head, data = map(self._read, _SIZES.unpack(self._read(_SIZES.size)))
+        return json.loads(head), data
+
+    def _read(self, size: int) -> bytes:
+        data = self._incoming.read(size)
+        if len(data) < size:
+            raise EOFError
+        return data
 
 
-_FIRST_LOGIN = _login()
+class _Importer:
+    """Imports `ansible` from the controller, whichever release the host may have."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._modules: dict[str, list[Any]] = {}
+
+    def add(self, packed: bytes) -> None:
+        self._modules.update(marshal.loads(zlib.decompress(packed)) if packed else {})
+
+    def find_spec(self, name: str, *_: object) -> machinery.ModuleSpec | None:
+        if name.partition(".")[0] != "ansible":
+            return None
+        if name not in self._modules:
+            self._channel.send(needs=name)
+            self.add(self._channel.receive()[1])
+        if name not in self._modules:
+            return None
+        return machinery.ModuleSpec(name, self, is_package=self._modules[name][0])  # type: ignore[arg-type]
+
+    def create_module(self, spec: object) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        code, module.__file__ = self._modules[module.__name__][1], module.__name__.replace(".", "/") + ".py"
+        exec(compile(code, module.__file__, "exec") if isinstance(code, bytes) else code, vars(module))
 
 
-def resume() -> str | None:
-    """This Python's path, or None if a task has changed what a login gives."""
-    return sys.executable if _login() == _FIRST_LOGIN else None
+class _Server:
+    def __init__(self, channel: Channel) -> None:
+        self._channel, self._importer = channel, _Importer(channel)
+        sys.meta_path.insert(0, self._importer)
+
+    def module(self, code: bytes, name: str, arguments: str, environment: dict[str, str]) -> None:
+        self._importer.add(code)
+        module, basic = import_module(name), import_module("ansible.module_utils.basic")
+
+        def run() -> None:
+            os.environ.update(environment)
+            vars(basic)["_ANSIBLE_ARGS"] = arguments.encode()
+            module.main()
+
+        self._in_fork(run)
+
+    def shell(self, _: bytes, command: str) -> None:
+        self._in_fork(lambda: os.execl("/bin/sh", "sh", "-c", command))
+
+    def put(self, _: bytes, path: str) -> None:
+        chunks = iter(lambda: self._channel.receive()[1], b"")
+        try:
+            with open(path, "wb") as file:
+                file.writelines(chunks)
+        finally:
+            for _ in chunks:
+                pass
+        self._channel.send()
+
+    def fetch(self, _: bytes, path: str) -> None:
+        with open(path, "rb") as file:
+            self._channel.send(mode=os.fstat(file.fileno()).st_mode)
+            chunk = b"\0" * CHUNK_BYTES
+            # A log that grows meanwhile ends at the first short read.
+            while len(chunk) == CHUNK_BYTES:
+                chunk = file.read(CHUNK_BYTES)
+                self._channel.send(chunk)
+
+    def _in_fork(self, work: Callable[[], None]) -> None:
+        pipes = [os.pipe(), os.pipe()]
+        # Else the collector would write to every object in the fork, and so copy its page.
+        gc.freeze()
+        child = os.fork()
+        if not child:
+            for number, (_, end) in enumerate(pipes, 1):
+                os.dup2(end, number)
+            _run_to_exit(work)
+        for _, end in pipes:
+            os.close(end)
+        output, errors = _read_to_end([end for end, _ in pipes])
+        status = os.waitpid(child, 0)[1]
+        code = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+        self._channel.send(output, code=code, errors=errors.decode(errors="replace"))
 
 
-def read(path: str, start: int, size: int) -> tuple[int, bytes]:
-    """The file's mode, and a part of it. A relative path starts at home, as it does for sftp."""
-    with (Path.home() / path).open("rb") as file:
-        file.seek(start)
-        return os.fstat(file.fileno()).st_mode, mitogen.core.Blob(file.read(size))
+def _run_to_exit(work: Callable[[], None]) -> None:
+    code = 1
+    try:
+        gc.enable()
+        try:
+            work()
+        except SystemExit as stop:
+            code = int(bool(stop.code))
+        except BaseException:
+            traceback.print_exc()
+        atexit._run_exitfuncs()
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        os._exit(code)
+
+
+def _read_to_end(descriptors: list[int]) -> list[bytes]:
+    chunks: dict[int, list[bytes]] = {each: [] for each in descriptors}
+    with selectors.PollSelector() as selector:
+        for each in descriptors:
+            selector.register(each, selectors.EVENT_READ)
+        while selector.get_map():
+            for key, _ in selector.select():
+                chunks[key.fd].append(os.read(key.fd, CHUNK_BYTES))
+                if not chunks[key.fd][-1]:
+                    selector.unregister(key.fd)
+                    os.close(key.fd)
+    return [b"".join(each) for each in chunks.values()]
+
+
+def _login() -> list[bytes]:
+    contents = []
+    for name in _LOGIN_FILES:
+        try:
+            with open(os.path.expanduser(name), "rb") as file:
+                contents.append(file.read())
+        except OSError:
+            contents.append(b"")
+    return contents
+
+
+def main() -> None:
+    gc.disable()
+    sys.path[:] = [each for each in sys.path if each]
+    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    channel, first_login = Channel(incoming, outgoing), _login()
+    server = _Server(channel)
+    outgoing.write(GREETING)
+    channel.send(python=sys.executable, bytecode=import_module("importlib.util").MAGIC_NUMBER.hex())
+    while True:
+        try:
+            request, data = channel.receive()
+            if request["call"] == "module" and _login() != first_login:
+                return channel.send(is_stale=True)
+            getattr(server, request.pop("call"))(data, **request)
+        except (EOFError, BrokenPipeError):
+            os._exit(0)
+        except Exception as error:
+            channel.send(error=f"{type(error).__name__}: {error}")
+
+
+if __name__ == "__main__":
+    main()
