@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from e2cfl.checks.ansible_files import Modules
+from e2cfl.checks.devices import device_problems
 from e2cfl.checks.docker import docker_warnings
 from e2cfl.checks.federation import federation_problems, run_config_plays
 from e2cfl.checks.flower import flower_warnings
@@ -82,6 +83,7 @@ def review(
     yield from sources.problems(plays, {each.service.lower() for each in scenario.machines}, is_deploying)
     yield from plugin_problems(scenario, is_deploying)
     yield from host_name_warnings(scenario, plays)
+    yield from device_problems(scenario, app_confs)
     yield from docker_warnings(plan, plays)
     yield from flower_warnings(plan, plays, peers, artifacts_dir)
     yield from federation_problems(plan, peers, artifacts_dir, is_deploying)

@@ -58,6 +58,14 @@ scenario_argument = click.argument(
     is_eager=True,
     callback=_scenario_folder,
 )
+scenario_option = click.option(
+    "--scenario",
+    type=FOLDER,
+    metavar="S",
+    is_eager=True,
+    callback=lambda context, parameter, value: value and _scenario_folder(context, parameter, value),
+    help="Take the clients, run config, devices and links from this scenario.",
+)
 artifacts_argument = click.argument(
     "artifacts_dir",
     metavar="[A]",

@@ -19,19 +19,42 @@ from e2cfl.scenario.section import format_walltime
 
 @click.command("plan")
 @options.scenario_argument
+@options.artifacts_argument
+@click.option("--estimate", is_flag=True, help="Simulate a few rounds, and give the run's length and price.")
+@options.names_option("--app_conf", "app_conf", "With --estimate, add up a run of each.")
+@click.option(
+    "--rounds", type=click.IntRange(1, 10**7), metavar="N", help="With --estimate. Default: the app's."
+)
 @click.option("--offline", is_flag=True, help="Use e2cfl's own price list, and no credentials.")
 @options.json_option
-def command(scenario_dir: Path, offline: bool, json: bool) -> None:
+def command(
+    scenario_dir: Path,
+    artifacts_dir: Path | None,
+    estimate: bool,
+    app_conf: tuple[str, ...],
+    rounds: int | None,
+    offline: bool,
+    json: bool,
+) -> None:
     """Show the machines, their price, stock and quota. Creates nothing; exits 1 if `deploy` would refuse."""
+    if (app_conf or rounds) and not estimate:
+        raise click.UsageError(f"{'--rounds' if rounds else '--app_conf'} needs --estimate.")
     plan = make_plan(load_scenario(scenario_dir), Progress())
     for warning in plan.problems:
         echo_err(str(warning))
     quote = quote_plan(plan, offline)
     budget = plan.scenario.layers.environment.budget
-    if json:
-        print_json({"offline": offline, "budget": budget} | _facts(quote))
-    else:
+    facts: dict[str, Any] = {"offline": offline, "budget": budget} | _facts(quote)
+    if not json:
         click.echo(describe_quote(quote, offline))
+    if estimate:
+        from e2cfl.cli.plan_estimate import describe_estimate, estimate_facts
+
+        facts["estimate"] = estimate_facts(plan.scenario, quote, artifacts_dir, app_conf, rounds)
+        if not json:
+            click.echo(describe_estimate(facts["estimate"], quote.bills))
+    if json:
+        print_json(facts)
     quote.check(None if offline else budget)
 
 

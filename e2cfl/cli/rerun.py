@@ -45,7 +45,7 @@ def command(results: Path, output: Path | None, data: tuple[Path, ...], local: b
 
 
 def _simulate(results: Path, manifest: Manifest, rebuilt: Rebuilt, parent: Path, display: Display) -> None:
-    earlier, app = earlier_simulation(manifest), read_app(rebuilt.artifacts_dir)
+    earlier, app = earlier_simulation(results, manifest), read_app(rebuilt.artifacts_dir)
     python = earlier.python if earlier.python and Path(earlier.python).exists() else None
     locked_by = results if (results / "flower" / "pylock.toml").exists() else None
     if not (python or locked_by):
@@ -57,7 +57,7 @@ def _simulate(results: Path, manifest: Manifest, rebuilt: Rebuilt, parent: Path,
     chosen = replace(
         chosen, engine="local", address=None, gpus=[] if chosen.gpus == [] else None, workers_per_gpu=None
     )
-    with SimulatedBackend(app, chosen, display, python, flwr, locked_by) as backend:
+    with SimulatedBackend(app, chosen, display, python, flwr, locked_by, earlier.hosts) as backend:
         trial = Trial(new_results_folder(parent), app.folder, overrides=earlier.overrides, seed=earlier.seed)
         new = backend.run(trial, display).results
     _compare(results, new.folder, earlier.seed)

@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from e2cfl.backends.base import Trial
+from e2cfl.backends.base import Trial, section_of
 from e2cfl.backends.simulated.backend import SimulatedBackend
 from e2cfl.cli.display import Display
 from e2cfl.cli.failures import FAILED, INTERRUPTED, echo_err, switch
-from e2cfl.cli.options import resume_option
+from e2cfl.cli.options import names_option, resume_option, scenario_option
 from e2cfl.errors import E2cflError
 from e2cfl.flower.app import read_app
 from e2cfl.flower.run_config import read_run_config
 from e2cfl.report import load_in_background
 from e2cfl.results.names import REPORT, new_results_folder
+from e2cfl.runtime.common.compute_time import parse_compute_time
 from e2cfl.runtime.common.simulation_request import SimulationOptions
 from e2cfl.scenario.problems import short_path
 
@@ -69,6 +70,13 @@ def _size(context: click.Context, parameter: click.Parameter, value: str | None)
     return int(float(match[1]) * {"M": 1e6, "G": 1e9}[match[2]])
 
 
+def _compute_time(context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+    try:
+        return value if value is None or parse_compute_time(value) else None
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
 @click.command()
 @click.argument(
     "app",
@@ -77,11 +85,19 @@ def _size(context: click.Context, parameter: click.Parameter, value: str | None)
     default=".",
     type=click.Path(path_type=Path, exists=True, file_okay=False, resolve_path=True),
 )
+@scenario_option
+@names_option("--app_conf", "app_conf", "The scenario's app_conf.", metavar="NAME")
+@click.option(
+    "--compute-time",
+    callback=_compute_time,
+    metavar="SECONDS",
+    help="With --scenario, stated times in place of measured ones: 2, or 'train=0.01/example evaluate=0.5'.",
+)
 @click.option(
     "--clients",
     type=click.IntRange(1, _MOST_CLIENTS),
     metavar="N",
-    help="How many clients. Default: the app's options.num-supernodes.",
+    help="How many clients. Default: the scenario's, or the app's options.num-supernodes.",
 )
 @click.option(
     "--workers",
@@ -135,6 +151,8 @@ def _size(context: click.Context, parameter: click.Parameter, value: str | None)
 @resume_option
 def command(
     app: Path,
+    scenario: Path | None,
+    app_conf: tuple[str, ...],
     resume: Path | None,
     run_config: list[str],
     python: str | None,
@@ -146,18 +164,32 @@ def command(
     """Run the Flower app in the folder APP with many clients, and print its results folder.
 
     APP defaults to E2C_ARTIFACTS_DIR, which a .e2c_env file can set, and else to the current folder.
+    With --scenario, it runs in virtual time on that scenario's devices and links.
     """
     overrides: dict[str, Any] = {}
+    is_given, hosts, simulation = _given_on_the_command_line(), None, None
     if resume:
         from e2cfl.study.resuming import simulation_to_resume
 
         earlier = simulation_to_resume(resume, rest["clients"])
-        is_given = _given_on_the_command_line()
         app = app if "app" in is_given else earlier.app_dir
         rest |= {name: value for name, value in earlier.options.items() if name not in is_given}
-        seed, overrides = earlier.seed if seed is None else seed, earlier.overrides
+        seed, overrides, hosts = earlier.seed if seed is None else seed, earlier.overrides, earlier.hosts
         python, flwr = (python, flwr) if python or flwr else (earlier.python, earlier.flwr)
-    read = read_app(app)
+    if len(app_conf) > 1:
+        raise click.UsageError("Give one --app_conf. A study's `vary` can go through several.")
+    if (app_conf and not scenario) or (rest["compute_time"] and not (scenario or hosts)):
+        raise click.UsageError(f"{'--app_conf' if app_conf else '--compute-time'} needs --scenario.")
+    if scenario:
+        from e2cfl.scenario.load import load_scenario
+        from e2cfl.study.scenario_simulation import ScenarioSimulation
+
+        simulation = ScenarioSimulation.of(load_scenario(scenario), app, next(iter(app_conf), None))
+        rest["clients"] = rest["clients"] or simulation.clients
+        if not resume and "quorum" not in is_given:
+            rest["quorum"] = simulation.flower.quorum
+        flwr = flwr or (None if python else simulation.flower.flwr)
+    read = simulation.app if simulation else read_app(app)
     rest["clients"] = rest["clients"] or read.clients or 0
     options = SimulationOptions(**rest)
     if not 1 <= options.clients <= _MOST_CLIENTS:
@@ -172,13 +204,16 @@ def command(
         raise click.UsageError("--address needs --engine ray.")
     overrides |= {f"run_config.{key}": value for key, value in read_run_config(read, run_config).items()}
     display = Display()
-    with SimulatedBackend(read, options, display, python, flwr) as backend:
+    if simulation:
+        overrides = simulation.overrides(options.clients, section_of(overrides, "run_config"))
+        simulation.tell(display)
+    with SimulatedBackend(read, options, display, python, flwr, hosts=hosts) as backend:
         if not switch("no_report"):
             load_in_background()
         folder = new_results_folder(parent_of_results(app, output))
-        results = backend.run(
-            Trial(folder, app, overrides=overrides, seed=seed, resumes=resume), display
-        ).results
+        source = simulation.scenario if simulation else None
+        trial = Trial(folder, read.folder, source, overrides, seed, resumes=resume)
+        results = backend.run(trial, display).results
     conclude(results)
 
 

@@ -19,9 +19,11 @@ def finalize_time(record: Record) -> datetime | None:
     """Return the moment at which the watchdog steps in."""
     if record.deadline is None:
         return None
-    return record.deadline - (
-        record.finalize_margin or min(_USUAL_MARGIN, (record.deadline - record.created) / 5)
-    )
+    return record.deadline - (record.finalize_margin or usual_margin(record.deadline - record.created))
+
+
+def usual_margin(walltime: timedelta) -> timedelta:
+    return min(_USUAL_MARGIN, walltime / 5)
 
 
 @dataclass(frozen=True)

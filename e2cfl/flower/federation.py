@@ -45,6 +45,8 @@ class Federation:
     """That of a sweep's trial, so that it never attaches to the training of another."""
     follower: str = ""
     """Names this launch on the server, so that an earlier run's checkpoint is not taken for its own."""
+    devices: Mapping[str, Any] = field(default_factory=dict)
+    """As `describe_devices` gives them, by the name of each member."""
 
     @property
     def members(self) -> list[Member]:
@@ -85,6 +87,12 @@ class Federation:
     @property
     def certificate(self) -> Path:
         return self.site.private_folder / f"server-{self.entry.number}.pem"
+
+    @property
+    def devices_file(self) -> Path | None:
+        """The file of the devices' settings, if any client has a `device`. Traces make it long."""
+        is_needed = any(self.devices.get("kinds", {}).values())
+        return self.site.private_folder / f"devices-{self.entry.number}.json" if is_needed else None
 
     def installation_file(self, member: str) -> Path:
         return self.site.private_folder / f"installation-{self.entry.number}-{member}.json"

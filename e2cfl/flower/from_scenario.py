@@ -14,13 +14,29 @@ def flower_entries(scenario: Scenario) -> list[Entry]:
     return [entry for entry in scenario.entries if entry.section.flower]
 
 
+def only_entry(scenario: Scenario) -> Entry:
+    entries = flower_entries(scenario)
+    if not entries:
+        message, hint = "there is no `flower` entry to simulate", "add one: e2cfl cannot simulate plain tasks"
+        raise InvalidScenario([scenario.roots["workflow"].error("missing-key", message, hint)])
+    if len(entries) > 1:
+        message, hint = (
+            "a simulation runs one `flower` entry, and this is a second",
+            "simulate a copy without it",
+        )
+        raise InvalidScenario([(entries[1].where / "flower").error("bad-value", message, hint, of_key=True)])
+    return entries[0]
+
+
+def clients_per_host(entry: Entry) -> int:
+    """Count them as a rehearsal would, on a host with no GPU."""
+    assert entry.section.flower
+    return entry.section.flower.clients_per_host or entry.section.flower.clients_per_gpu or 1
+
+
 def clients_of(scenario: Scenario, entry: Entry) -> int:
-    """Count them as a rehearsal would, on hosts with no GPU."""
-    flower = entry.section.flower
-    assert flower
-    return len(scenario.selection.machines(flower.clients)) * (
-        flower.clients_per_host or flower.clients_per_gpu or 1
-    )
+    assert entry.section.flower
+    return len(scenario.selection.machines(entry.section.flower.clients)) * clients_per_host(entry)
 
 
 def run_config_of(
@@ -41,7 +57,7 @@ def run_config_of(
             values[key] = fill(value, variables) if key not in overrides and is_template(value) else value
         except TemplateFailed as error:
             lacks = "facts and hosts' variables" if isinstance(error, Unset) else "Ansible's filters"
-            hint = f"a simulation has no {lacks}: set `run_config.{key}` under `fixed` in the study"
+            hint = f"a simulation has no {lacks}: set '{key}' with --run-config, or under a study's `fixed`"
             where = entry.where / "flower" / "run_config" / key
             raise InvalidScenario([where.error("bad-value", str(error), hint)]) from None
     return values

@@ -134,6 +134,8 @@ def _orders(federation: Federation) -> dict[str, Any]:
             "checkpoint": federation.checkpoint and file_digest(federation.checkpoint),
             "trial": federation.fingerprint,
             "follower": federation.follower,
+            "kinds": {name: literal(kind) for name, kind in federation.devices.get("hosts", {}).items()},
+            "devices": federation.devices_file and file_digest(federation.devices_file),
             "expects_gpus": bool(settings.clients_per_gpu and not settings.clients_per_host),
             "table": f"e2cfl_{federation.site.deployment}_{federation.entry.number}",
             "admitted": [*federation.site.addresses, *settings.admit],
@@ -151,8 +153,11 @@ def _orders(federation: Federation) -> dict[str, Any]:
 def _start(federation: Federation) -> list[Task]:
     checkpoint = {"src": literal(federation.checkpoint or ""), "dest": "{{ flower_home }}/resume.zip"}
     send = {"name": _SEND_CHECKPOINT, "ansible.builtin.copy": checkpoint, "when": _ON_SERVER}
+    devices = {"src": literal(federation.devices_file or ""), "dest": "{{ flower_home }}/devices.json"}
+    send_devices = {"name": "Send the devices", "ansible.builtin.copy": devices, "when": _ON_SERVER}
     return [
         *([send] if federation.checkpoint else []),
+        *([send_devices] if federation.devices_file else []),
         _control("Count the GPUs and make the SuperNodes' keys", "survey", "flower_survey_order")
         | {"register": "flower_survey"},
         _control(_START_LINK, "start-server", "flower_server_order")

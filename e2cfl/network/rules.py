@@ -65,6 +65,15 @@ class LinkResolver:
         found.sort(key=lambda link: link[:2])
         return {(self._hosts[source], self._hosts[place]): shape for source, place, shape in found}
 
+    def links_of(self, host: str) -> dict[Pair, Shape]:
+        """Return the shaped links to and from one host, however many the others have."""
+        own, names = self._hosts.index(host), self._hosts
+        return {
+            (names[source], names[place]): shape
+            for source, mask, shape in self._won
+            for place in _places(mask if source == own else mask & 1 << own)
+        }
+
     def problems(self, networks: Where) -> Iterator[Problem]:
         for (first, second), (source, destination) in self._ties.items():
             line = (networks / first).position().line

@@ -43,7 +43,7 @@ def conditions_of(runs: Sequence[Run]) -> list[Condition]:
     series: dict[tuple[object, ...], Settings] = {}
     for run, series_name in _with_series(sorted(runs, key=lambda run: (run.origin, run.manifest.repeat))):
         for training in run.trainings:
-            name, own = _name(training), _settings(run, training)
+            name, own = _name(run, training), _settings(run, training)
             # What one `deploy --repeat` ran are repeats, even if a setting is made from the repeat's number.
             settings = series.setdefault((name, own[_INPUTS], run.manifest.scenario_dir, series_name), own)
             if not (group := next((each for each in groups if each[:2] == (name, settings)), None)):
@@ -67,20 +67,22 @@ def _with_series(runs: Sequence[Run]) -> Iterator[tuple[Run, str]]:
             yield run, inferred[*command, manifest.repeat]
 
 
-def _name(training: Training) -> str:
+def _name(run: Run, training: Training) -> str:
     entry = None if training.entry is None else f"entry {training.entry}"
-    return ", ".join(filter(None, [training.app_conf, entry]))
+    return ", ".join(filter(None, [run.app_conf_of(training), entry]))
 
 
 def _settings(run: Run, training: Training) -> Settings:
     manifest = run.manifest
-    values: dict[str, object] = {"": run.subject, "kind": run.kind}
-    if trial := manifest.trial(training.app_conf):
+    values: dict[str, object] = {"kind": run.kind, "": run.subject}
+    if trial := manifest.trial(run.app_conf_of(training)):
         values |= {key.removeprefix("run_config."): value for key, value in trial.overrides.items()}
         values.pop("app_conf", None)
     if simulation := manifest.simulation:
         values |= {"engine": simulation.engine, "clients": simulation.clients, "flower": simulation.flower}
         values |= {"workers": len(simulation.workers), **simulation.run_config}
+        values |= {"scenario": Path(manifest.scenario_dir).name} if training.is_virtual else {}
+        values |= {"compute_time": stated} if (stated := simulation.options.get("compute_time")) else {}
     elif federation := run.federation_of(training):
         values |= {"app": Path(manifest.artifacts_dir).name, "clients": len(federation.nodes)}
         values |= {"flower": federation.flower, **federation.run_config}

@@ -14,8 +14,10 @@ from e2cfl.report.content import Section
 from e2cfl.report.exports import Exports
 from e2cfl.report.reading.run import Run, read_runs
 from e2cfl.report.sections import overview, resources
+from e2cfl.report.sections.clients import clients
 from e2cfl.report.sections.learning import learning
 from e2cfl.report.sections.network import network
+from e2cfl.report.sections.prediction import prediction
 from e2cfl.report.sections.timing import timing
 from e2cfl.report.text import writable
 
@@ -36,6 +38,7 @@ def write_report(folders: Sequence[Path], page: Path) -> None:
         failures=[notice for run in runs for notice in overview.failures(run)],
         warnings=[notice for run in runs for notice in overview.warnings(run)],
         learning=learning(conditions_of(runs)),
+        prediction=prediction(runs),
         details=[(run, _sections(run)) for run in runs[:MOST_DETAILED_RUNS]],
     )
 
@@ -65,6 +68,6 @@ def _templates() -> Environment:
 
 
 def _sections(run: Run) -> list[Section]:
-    makers = (network, timing, resources.workers, resources.hosts, resources.gpus, resources.energy)
+    makers = (clients, network, timing, resources.workers, resources.hosts, resources.gpus, resources.energy)
     settings = Section("How it was run", tables=[overview.provenance(run)])
     return [section for make in makers if (section := make(run))] + [settings]

@@ -29,3 +29,5 @@ class SimulationEntry(BaseModel):
     options: dict[str, Any] = {}
     """The other options of `simulate`, with the number of `threads` that each worker had."""
     hardware: dict[str, Any] = {}
+    planned_rounds: int | None = None
+    """What the strategy was started with. It is noted only in virtual time."""

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import ConfigDict, Field, StringConstraints, model_validator
 
+from e2cfl.scenario.device import DeviceSection
 from e2cfl.scenario.limits import MAX_HOSTS
 from e2cfl.scenario.section import Count, Many, Name, Section, Walltime
 
@@ -56,6 +57,9 @@ class Service(Section):
     roles: Many[Name] = Field((), description="Labels that selectors can use.")
     env: dict[str, Any] = Field({}, description="Values for the service's plugin.")
     repeat: Count = Field(0, ge=0, le=MAX_HOSTS, description="How many more copies, at the end of the layer.")
+    device: DeviceSection | None = Field(
+        None, description="Makes its clients [slow or unreliable](devices.md)."
+    )
 
     @property
     def size(self) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from e2cfl.scenario.device import DeviceSection
 from e2cfl.scenario.document import Where
 from e2cfl.scenario.layers import LayersFile
 from e2cfl.scenario.limits import MAX_HOSTS
@@ -27,6 +28,7 @@ class Machine:
     """The service's keys that only providers and plugins know, such as `image`."""
     where: Where = field(default=None, compare=False, repr=False)  # type: ignore[assignment]
     """The service, in layers_services.yaml."""
+    device: DeviceSection | None = field(default=None, compare=False, repr=False)
 
     @property
     def name(self) -> str:
@@ -78,6 +80,7 @@ def list_machines(file: LayersFile, root: Where) -> tuple[Machine, ...]:
                     server=server,
                     options=service.model_extra or {},
                     where=where,
+                    device=service.device,
                 )
                 for machine_id, server in enumerate(service.servers or [None] * service.quantity, 1)
             ]

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from e2cfl.runtime.common.compute_time import parse_compute_time
 from e2cfl.scenario.document import Where, read_document
 from e2cfl.scenario.error_recovery import validate_with_recovery
 from e2cfl.scenario.flower import FlowerVersion, Positive, Quorum
@@ -53,6 +54,11 @@ def _direction(value: Any) -> Any:
         if isinstance(value, str)
         else value
     )
+
+
+def _compute_time(text: str) -> str:
+    parse_compute_time(text)
+    return text
 
 
 Value = Annotated[Any, AfterValidator(_value)]
@@ -110,6 +116,9 @@ class SimulateSection(Section):
     flwr: FlowerVersion | None = Field(None, description="The release of Flower.")
     quorum: Quorum | None = Field(None, description="A trial fails when fewer clients answer in a round.")
     client_timeout: Positive = Field(3600, description="Seconds that a client may take for one message.")
+    compute_time: Annotated[str, AfterValidator(_compute_time)] | None = Field(
+        None, description="[Stated seconds](devices.md#stated-computing-times) in place of measured ones."
+    )
 
 
 class StudyFile(Section):

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from e2cfl.backends.simulated.backend import hosts_of
 from e2cfl.checks.links import link_problems
 from e2cfl.checks.review import review
 from e2cfl.deployment.plan import draft_plan
@@ -132,10 +133,14 @@ def _simulation_problems(design: Design) -> Iterator[Problem]:
             "bad-value", "it has several `flower` entries", "simulate one app at a time"
         )
         return
+    if design.study.file.simulate.compute_time and not (design.scenario and flower_entries(design.scenario)):
+        message, hint = "stated times are for virtual time", "add a `scenario` that has a `flower` entry"
+        yield (where / "simulate" / "compute_time").error("bad-value", message, hint, of_key=True)
     by_result: dict[str, dict[str, object]] = {}
     for overrides in design.examples():
         try:
             result = simulated_overrides(design, overrides)
+            hosts = hosts_of(design.scenario_with(overrides), overrides.get("app_conf"))
         except InvalidScenario as error:
             yield from error.problems
             return
@@ -143,7 +148,7 @@ def _simulation_problems(design: Design) -> Iterator[Problem]:
             yield (where / "app").error("bad-value", error.message, error.hint)
             return
         effect = {key: value for key, value in result.items() if not key.startswith(("env.", "app_conf"))}
-        twin = by_result.setdefault(json.dumps(effect, sort_keys=True), overrides)
+        twin = by_result.setdefault(json.dumps([effect, hosts], sort_keys=True), overrides)
         for key in (key for key in overrides if key not in effect and twin.get(key) != overrides[key]):
-            message = f"'{key}' changes nothing in a simulation, which has no links and runs no tasks"
+            message = f"'{key}' changes nothing in a simulation, which runs no tasks"
             yield place_of(where / "vary", key).warning("unused-key", message, "use `--backend local`", True)

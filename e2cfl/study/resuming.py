@@ -8,6 +8,7 @@ from e2cfl.errors import E2cflError
 from e2cfl.flower.checkpoints import checkpoint_in, checkpoints_under, index_of, no_checkpoint
 from e2cfl.masking import unmasked
 from e2cfl.results.manifest import Manifest, read_manifest
+from e2cfl.runtime.common import files
 from e2cfl.runtime.common.simulation_request import SimulationOptions
 
 NAME_ONE = "name a results folder, such as `simulate` or `deploy` prints"
@@ -21,9 +22,11 @@ class EarlierSimulation:
     seed: int | None
     python: str | None
     flwr: str | None
+    hosts: dict[str, Any] | None
+    """The devices and links, if it ran in virtual time."""
 
 
-def earlier_simulation(manifest: Manifest) -> EarlierSimulation:
+def earlier_simulation(results: Path, manifest: Manifest) -> EarlierSimulation:
     """Read its settings. Those of a deployment are read as a simulation of it would have them."""
     simulation, seed = manifest.simulation, manifest.trials[0].seed if manifest.trials else None
     noted = simulation.options if simulation else {}
@@ -42,11 +45,12 @@ def earlier_simulation(manifest: Manifest) -> EarlierSimulation:
         simulation.seed if simulation else seed,
         noted.get("python"),
         noted.get("flwr"),
+        files.read(results / "flower" / "order.json").get("scenario") if simulation else None,
     )
 
 
 def simulation_to_resume(results: Path, clients: int | None) -> EarlierSimulation:
-    earlier = earlier_simulation(read_manifest(results, NAME_ONE))
+    earlier = earlier_simulation(results, read_manifest(results, NAME_ONE))
     if not (file := checkpoint_in(results)):
         raise no_checkpoint(results)
     earlier.options["clients"] = before = index_of(file)["clients"]

@@ -7,7 +7,7 @@ from copy import copy
 from dataclasses import replace
 
 from e2cfl.backends.base import Trial, TrialResult, section_of
-from e2cfl.backends.simulated.backend import SimulatedBackend
+from e2cfl.backends.simulated.backend import SimulatedBackend, hosts_of
 from e2cfl.errors import E2cflError
 from e2cfl.flower.environment.for_simulation import named_environment
 from e2cfl.flower.environment.resolver import Resolver
@@ -56,9 +56,9 @@ class SimulatedRunner:
         return simulated_overrides(self._design, settings)
 
     def effect(self, overrides: Settings) -> object:
-        return {
-            f"run_config.{key}": value for key, value in self._app.defaults.items()
-        } | overrides, self._quorum
+        defaults = {f"run_config.{key}": value for key, value in self._app.defaults.items()}
+        hosts = hosts_of(self._design.scenario_with(overrides), overrides.get("app_conf"))
+        return defaults | overrides, self._quorum, *([hosts, self._settings.compute_time] if hosts else [])
 
     def start(self, trials: int) -> int:
         settings, names = self._settings, self._gpus()
@@ -75,6 +75,7 @@ class SimulatedRunner:
             client_seconds=settings.client_timeout,
             # With a fixed count, a trial's rounding does not depend on how many run beside it.
             threads=1,
+            compute_time=settings.compute_time,
         )
         backend = SimulatedBackend(
             self._app, options, self._progress, self._python, self._flwr, stopping=self.stopping

@@ -39,7 +39,7 @@ def test_runs_with_other_settings_are_not_repeats_but_another_seed_is(tmp_path):
     ]
     deployed = [Folder(tmp_path / f"d{n}").train([1], **each) for n, each in enumerate(settings)]
     assert conditions(*simulated) == conditions(*deployed) == {"lr=0.1": 2, "lr=0.5": 1}
-    assert conditions(simulated[0], deployed[0]) == {"app": 1, "study": 1}
+    assert conditions(simulated[0], deployed[0]) == {"simulation": 1, "deployment": 1}
 
 
 def test_a_rehearsal_or_an_edited_scenario_is_no_repeat(tmp_path):

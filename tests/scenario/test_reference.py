@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from e2cfl.scenario import limits
+from e2cfl.scenario.device import DeviceSection, Distribution
 from e2cfl.scenario.flower import FlowerSection
 from e2cfl.scenario.layers import Environment, Layer, LayersFile, Service
 from e2cfl.scenario.network import LinkRule
@@ -12,9 +13,9 @@ from e2cfl.scenario.study import SearchSection, SimulateSection, StudyFile
 from e2cfl.scenario.text import MAX_BYTES
 from e2cfl.scenario.workflow import Dependency, EntrySection
 
-PAGES = [Path(__file__).parents[2] / "docs" / name for name in ("scenario.md", "sweeps.md")]
+PAGES = [Path(__file__).parents[2] / "docs" / name for name in ("scenario.md", "sweeps.md", "devices.md")]
 MODELS = (LayersFile, Environment, Layer, Service, EntrySection, Dependency, FlowerSection, LinkRule)
-MODELS += (StudyFile, SimulateSection, SearchSection)
+MODELS += (StudyFile, SimulateSection, SearchSection, DeviceSection, Distribution)
 
 
 def row(name, field):

@@ -22,6 +22,7 @@ LAYERS = (
 WORKFLOW = """
 - hosts: cloud
   vars: {steps: "{{ flower_clients * 2 }}"}
+  launch: [{debug: {msg: "{{ env_x | default(0) }}"}}]
   flower:
     clients: edge
     clients_per_host: 2
@@ -65,10 +66,12 @@ include: [{run_config.stateful: no}, {clients: 2, run_config.lr: 1, run_config.s
 
 
 def test_a_simulation_takes_its_clients_and_settings_from_the_scenario(write):
-    design, warnings = check_study(write("scenario: s\nvary: {env.lr: [0.1, 0.3], env.rate: [1mbit, 2mbit]}"))
+    design, warnings = check_study(
+        write("scenario: s\nvary: {env.lr: [0.1, 0.3], env.rate: [1mbit, 2mbit], env.x: [1, 2]}")
+    )
     overrides = simulated_overrides(design, design.combinations[-1])
     assert [overrides[key] for key in ("clients", "run_config.rounds", "run_config.lr")] == [6, 12, 0.3]
-    assert [each.message.split()[0] for each in warnings] == ["'env.rate'"]
+    assert [each.message.split()[0] for each in warnings] == ["'env.x'"]
 
 
 def test_a_link_rule_takes_an_app_confs_values_and_does_not_hold_without_them(write, tmp_path):

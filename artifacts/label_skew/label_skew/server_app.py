@@ -41,7 +41,11 @@ def strategy_of(run: Mapping[str, Any]) -> Strategy:
             return FedProx(proximal_mu=float(run["proximal-mu"]), **options)
         case "FedAdam":
             return SinglePrecisionFedAdam(eta=float(run["server-learning-rate"]), **options)
-    raise ValueError(f"`strategy` is {run['strategy']!r}; it must be FedAvg, FedProx or FedAdam")
+        case "FedBuff":
+            from e2cfl_runtime.strategies import FedBuff
+
+            return FedBuff(int(run["buffer-size"]), concurrency=clients)
+    raise ValueError(f"`strategy` is {run['strategy']!r}; it must be FedAvg, FedProx, FedAdam or FedBuff")
 
 
 @app.main()
@@ -54,5 +58,6 @@ def main(grid: Grid, context: Context) -> None:
 
     strategy = checkpointed(strategy_of(run)) if checkpointed else strategy_of(run)
     first = ArrayRecord(task.new_model(int(run["hidden-units"]), int(run["seed"])))
-    result = strategy.start(grid, first, int(run["num-server-rounds"]), evaluate_fn=test)
+    rounds, deadline = int(run["num-server-rounds"]), float(run["deadline"])
+    result = strategy.start(grid, first, rounds, deadline, evaluate_fn=test)
     np.savez("final_model.npz", *result.arrays.to_numpy_ndarrays())

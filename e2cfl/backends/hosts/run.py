@@ -20,8 +20,10 @@ from e2cfl.deployment.ssh import Ssh
 from e2cfl.deployment.teardown import destroy
 from e2cfl.errors import E2cflError
 from e2cfl.flower.checkpoints import checkpoint_in, fetching_checkpoints
+from e2cfl.flower.devices import with_devices
 from e2cfl.flower.environment.kept import copy_locks
 from e2cfl.flower.federation import Federation
+from e2cfl.flower.measured_times import write_client_table
 from e2cfl.flower.staging import federations_on, leaves_training_running, note_in_manifest, stage
 from e2cfl.monitoring.monitor import Monitor
 from e2cfl.progress import Progress
@@ -153,6 +155,10 @@ class WorkflowRun:
             members = self.members()
             federations = federations_on(resolve_entries(self.scenario.entries, members), self.journal)
             federations = [_for_trial(each, trial) for each in federations]
+            if phase == "launch":
+                federations = [
+                    with_devices(each, trial.scenario or self.scenario, app_conf) for each in federations
+                ]
             renderer = Renderer(self.scenario, members, self.results.folder / "ansible", federations)
             if phase == "prepare":
                 with interrupts.allowed():
@@ -170,6 +176,8 @@ class WorkflowRun:
             entry.tasks, entry.errors = outcome.tasks, outcome.failures
             if phase == "finalize":
                 note_in_manifest(federations, variables, self.results.manifest)
+                for each in federations:
+                    write_client_table(variables.output_dir / each.subfolder / "flower")
             if outcome.interrupted:
                 entry.status = "interrupted"
             elif phase == "finalize" and not outcome.failures:

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from e2cfl import interrupts
 from e2cfl.backends.base import Backend, Trial, TrialResult
@@ -21,6 +22,9 @@ from e2cfl.progress import Progress
 from e2cfl.runtime.common.app_files import APP_LINK, RESERVED_NAMES, link_to_app
 from e2cfl.runtime.common.simulation_request import SimulationOptions, SimulationRequest
 
+if TYPE_CHECKING:
+    from e2cfl.scenario.load import Scenario
+
 
 @dataclass
 class SimulatedBackend(Backend):
@@ -31,6 +35,8 @@ class SimulatedBackend(Backend):
     flwr: str | None = None
     locked_by: Path | None = None
     """An earlier results folder, whose lock is installed as it is."""
+    hosts: dict[str, Any] | None = None
+    """An earlier run's devices and links, for a trial that has no scenario."""
     environment: AppEnvironment = field(init=False)
     stopping: threading.Event = field(default_factory=threading.Event)
     """Once it is set, the trials that run in other threads are interrupted."""
@@ -70,6 +76,7 @@ class SimulatedBackend(Backend):
                 stack.enter_context(_ray_folder()) if starts_ray else None,
                 self._for_nodes,
                 str(checkpoint) if checkpoint else None,
+                hosts_of(trial.scenario, trial.app_conf) or self.hosts,
             )
             working = stack.enter_context(_working_folder(trial.folder, app.folder))
             if environment.planned:
@@ -98,6 +105,16 @@ class SimulatedBackend(Backend):
             progress.warn(warning)
         results.finish()
         return TrialResult(results, (phase,))
+
+
+def hosts_of(scenario: "Scenario | None", app_conf: str | None) -> dict[str, Any] | None:
+    if not scenario:
+        return None
+    # A plain simulation starts before these slow imports.
+    from e2cfl.flower.from_scenario import flower_entries
+    from e2cfl.flower.simulated_hosts import simulated_hosts
+
+    return simulated_hosts(scenario, app_conf) if flower_entries(scenario) else None
 
 
 def _judge(process: SimulationProcess, has_ended: bool, failure: str | None, last_output: str) -> None:

@@ -92,6 +92,8 @@ class EventFollower:
                 is_going = not self._process.was_interrupted
                 if is_going and self._should_stop and self._should_stop(event["line"]):
                     self._process.interrupt()
+            case "planned":
+                simulation.planned_rounds = event["rounds"]
             case "note":
                 self._progress.note(event["text"])
             case "warning":

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -34,6 +34,13 @@ class Round:
     """`bytes_down` and `bytes_up`, where they were recorded."""
     paused: float = 0.0
     """The seconds before it in which the run stood still, waiting to be resumed."""
+    virtual_started: float | None = None
+    virtual_seconds: float | None = None
+
+    @property
+    def length(self) -> float:
+        """In virtual time, where the run has that."""
+        return self.seconds if self.virtual_seconds is None else self.virtual_seconds
 
 
 @dataclass(frozen=True)
@@ -43,11 +50,23 @@ class Training:
     """None if the workflow has one `flower` entry."""
     rounds: list[Round]
 
+    @property
+    def is_virtual(self) -> bool:
+        # A run that was resumed without its scenario has no one virtual clock.
+        return self.rounds[0].virtual_started is not None and self.rounds[-1].virtual_started is not None
+
     def elapsed(self, until: Round) -> float:
+        if self.is_virtual:
+            return (until.virtual_started or 0) + until.length - (self.rounds[0].virtual_started or 0)
         return until.started + until.seconds - until.paused - self.rounds[0].started
 
     def last(self, metric: Metric) -> float | None:
         return next((each.metrics[metric] for each in reversed(self.rounds) if metric in each.metrics), None)
+
+
+def time_name(trainings: Iterable[Training]) -> str:
+    kinds = {each.is_virtual for each in trainings}
+    return "Time" if True not in kinds else "Real or virtual time" if False in kinds else "Virtual time"
 
 
 def metric_name(metric: Metric) -> str:
@@ -117,6 +136,7 @@ def parse_round(line: bytes | str) -> Round | None:
             {key: finite(data[key]) for key in ("bytes_down", "bytes_up") if key in data},
             # Only marked here. The length of the pause depends on the line before.
             bool(data.get("resumed")),
+            *(finite(data[key]) for key in ("virtual_started", "virtual_seconds") if key in data),
         )
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return None

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from e2cfl.errors import E2cflError
+from e2cfl.report.reading.clients import Clients, read_clients
 from e2cfl.report.reading.rounds import Training, read_trainings
 from e2cfl.report.reading.samples import Monitoring, read_monitoring
 from e2cfl.report.reading.values import read_model
@@ -23,6 +24,7 @@ class Run:
     links: list[links.LinkEntry]
     monitoring: Monitoring
     notes: list[str]  # what could not be read
+    clients: dict[tuple[str | None, int | None], Clients | None]
 
     @property
     def origin(self) -> float:
@@ -39,6 +41,14 @@ class Run:
         if self.manifest.simulation:
             return "simulation"
         return "rehearsal" if self.manifest.rehearsal else "deployment"
+
+    def app_conf_of(self, training: Training) -> str | None:
+        """A simulation has one at most, and no folder for it."""
+        trials = self.manifest.trials if self.manifest.simulation else []
+        return trials[0].overrides.get("app_conf") if trials else training.app_conf
+
+    def clients_of(self, training: Training) -> Clients | None:
+        return self.clients[training.app_conf, training.entry]
 
     def federation_of(self, training: Training) -> FederationEntry | None:
         for each in self.manifest.federations:
@@ -63,14 +73,21 @@ def _read(folder: Path, name: str) -> Run:
     manifest = _read_manifest(folder)
     notes: list[str] = []
     app_confs = list(dict.fromkeys([None, *(phase.app_conf for phase in manifest.phases)]))
+    trainings = list(read_trainings(folder, app_confs, notes))
     return Run(
         name,
         manifest,
-        list(read_trainings(folder, app_confs, notes)),
+        trainings,
         read_model(folder, links.FILE, links.Links, links.FORMAT, notes).links,
         read_monitoring(folder, [host.name for host in manifest.hosts], notes),
         notes,
+        {(each.app_conf, each.entry): _read_clients(folder, each, notes) for each in trainings},
     )
+
+
+def _read_clients(folder: Path, training: Training, notes: list[str]) -> Clients | None:
+    place = folder / (training.app_conf or "") / ("" if training.entry is None else f"entry-{training.entry}")
+    return read_clients(place / "flower", training.elapsed(training.rounds[-1]), notes)
 
 
 def _read_manifest(folder: Path) -> Manifest:

@@ -9,7 +9,7 @@ from e2cfl.report.content import Cell, Column, Data, Figure, Section, Table
 from e2cfl.report.drawing.figure import COLOURS, Axis
 from e2cfl.report.drawing.lanes import Bar, bar_chart
 from e2cfl.report.drawing.lines import MOST_POINTS, Curve, LineChart, Sample
-from e2cfl.report.reading.rounds import Metric, Round, Training
+from e2cfl.report.reading.rounds import Metric, Round, Training, time_name
 from e2cfl.report.reading.values import known
 from e2cfl.report.text import TIME, number
 
@@ -21,7 +21,6 @@ _SOURCES = {
     "query": "in queries",
 }
 _ROUND = Axis("Round", whole_numbers=True)
-_ELAPSED = Axis("Time since the first round began", TIME, from_zero=True)
 _LENGTH = Axis("Length of a round", TIME, from_zero=True)
 
 Step = tuple[int, float, Spread]
@@ -42,15 +41,17 @@ def learning(conditions: Sequence[Condition]) -> Section:
     section = Section("Learning", note=_note(conditions, len(metrics) - len(drawn)))
     means: list[Sequence[Cell]] = []
     client_means = {key for each in rounds for key in each.client_means}
+    clock = time_name(training for each in conditions for _, training in each.repeats)
+    elapsed = Axis(f"{clock} since the first round began", TIME, from_zero=True)
     for source, name in drawn:
         mark = " (the clients' mean)" * ((source, name) in client_means)
         steps = [_steps(each, partial(_metric, (source, name))) for each in conditions]
-        for word, axis in (("round", _ROUND), ("time", _ELAPSED)):
+        for word, axis in (("round", _ROUND), ("time", elapsed)):
             svg = LineChart(_curves(conditions, steps, axis), axis, Axis(name), marked=True).svg()
-            title = f"{name} {_SOURCES[source]}{mark}, by {word}"
+            title = f"{name} {_SOURCES[source]}{mark}, by {word if axis is _ROUND else clock.lower()}"
             section.figures.append(Figure(f"{source}-{name}-by-{word}", title, svg))
         means += _mean_rows(conditions, steps, source, name)
-    steps = [_steps(each, lambda one: one.seconds) for each in conditions]
+    steps = [_steps(each, lambda one: one.length) for each in conditions]
     svg = LineChart(_curves(conditions, steps, _ROUND), _ROUND, _LENGTH, marked=True).svg()
     section.figures.append(Figure("round-seconds", "Length of each round", svg))
     means += _mean_rows(conditions, steps, "round", "seconds")
@@ -73,6 +74,9 @@ def _note(conditions: Sequence[Condition], left_out: int) -> str:
         ),
         "A gap in a line is a value that was not a finite number.": any(
             math.isnan(value) for each in trainings for one in each.rounds for value in one.metrics.values()
+        ),
+        "A simulated scenario's times are virtual: those that its devices and links would take.": any(
+            each.is_virtual for each in trainings
         ),
         f"{left_out} more metrics are in rounds.csv.": left_out > 0,
     }
@@ -113,7 +117,7 @@ def _label(condition: Condition, conditions: Sequence[Condition]) -> str:
 
 
 def _median_round(training: Training) -> float:
-    lengths = sorted(each.seconds for each in training.rounds)
+    lengths = sorted(each.length for each in training.rounds)
     return (lengths[len(lengths) // 2] + lengths[(len(lengths) - 1) // 2]) / 2
 
 
@@ -161,6 +165,7 @@ def _round_rows(conditions: Sequence[Condition]) -> Iterator[Sequence[Cell]]:
         for run, training in condition.repeats:
             for each in training.rounds:
                 own = {"seconds": each.seconds, "asked": each.asked, "answered": each.answered} | each.traffic
+                own |= {"virtual_seconds": each.length} if training.is_virtual else {}
                 values = {("round", name): value for name, value in own.items()} | each.metrics
                 for (source, name), value in values.items():
                     yield run.name, condition.label, each.number, training.elapsed(each), source, name, value

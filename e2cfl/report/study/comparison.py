@@ -66,6 +66,10 @@ class Comparison:
         return spread_of(reached) if reached else None
 
     @property
+    def is_virtual(self) -> bool:
+        return {each.is_virtual for group in self.groups for each in group.trainings} == {True}
+
+    @property
     def warnings(self) -> list[str]:
         spreads = [group.last(metric) for group in self.groups for metric in self.metrics]
         deviations = [each.deviation for each in spreads if each and each.deviation is not None]

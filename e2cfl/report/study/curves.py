@@ -1,12 +1,12 @@
 """A comparison's curves: by round, by time and by bytes, with confidence bands over the seeds."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from e2cfl.report.conditions import spread_of
 from e2cfl.report.drawing.figure import COLOURS, Axis
 from e2cfl.report.drawing.lines import Curve, LineChart, Sample
-from e2cfl.report.reading.rounds import Metric
+from e2cfl.report.reading.rounds import Metric, time_name
 from e2cfl.report.study.comparison import (
     Comparison,
     Cost,
@@ -35,8 +35,10 @@ class NamedChart:
 
 def charts_of(comparison: Comparison) -> Iterator[NamedChart]:
     """Yield the main metric on each axis, and the next ones by round."""
+    clock = time_name(each for group in comparison.groups for each in group.trainings)
     for place, metric in enumerate(comparison.metrics[:_MOST_METRICS]):
         for word, (axis, cost) in [*_AXES.items()][: 1 if place else None]:
+            axis = replace(axis, label=clock) if word == "time" else axis
             for panel, members in _panels(comparison).items():
                 curves = [
                     Curve(label, _samples(group, metric, cost), style) for label, group, style in members

@@ -20,6 +20,7 @@ from e2cfl.results.sweep import Goal
 
 _BANDS = "Lines are means over the seeds. Bands are 95% confidence intervals of the mean, from Student's t."
 _SHARED = " Times are those of this machine, on which several trials may have run at once."
+_VIRTUAL = " Times are virtual: those that the scenario's devices and links would take."
 
 
 def write_sweep_page(sweep: SweepResults, comparison: Comparison, page: Path) -> None:
@@ -31,7 +32,8 @@ def write_sweep_page(sweep: SweepResults, comparison: Comparison, page: Path) ->
         "Summary", tables=[shown_table(comparison)], data=[Data("summary", *exact_rows(comparison))]
     )
     figures = [Figure(each.name, each.title, each.chart.svg()) for each in charts_of(comparison)]
-    curves = Section("Learning", figures, note=_BANDS + _SHARED * (index.backend == "simulate"))
+    times = _VIRTUAL if comparison.is_virtual else _SHARED * (index.backend == "simulate")
+    curves = Section("Learning", figures, note=_BANDS + times)
     columns = [Column(name, name.capitalize()) for name in ("trial", "status", "folder")]
     rows = [(each.name, each.status, each.folder) for each in index.trials]
     note = "trials.csv and rounds.csv have their figures. `e2cfl report FOLDER` writes a trial's own page."

@@ -59,7 +59,11 @@ def measures_of(comparison: Comparison) -> list[Measure]:
     return [
         *measures,
         Measure("rounds_to_target", f"Rounds {goal}", rounds),
-        Measure("seconds_to_target", f"Seconds {goal}", seconds),
+        Measure(
+            "seconds_to_target",
+            f"{'Virtual seconds' if comparison.is_virtual else 'Seconds'} {goal}",
+            seconds,
+        ),
         *[Measure("bytes_to_target", f"{unit} {goal}", traffic, size)] * any(e and e.mean for e in traffic),
     ]
 

@@ -12,7 +12,16 @@ from e2cfl.report.study.comparison import Comparison, Group, compare, metrics_in
 from e2cfl.results.sweep import Goal, SweepIndex, SweepTrial, read_sweep
 from e2cfl.runtime.common.run_config import as_text
 
-_OF_A_ROUND = ("round", "seconds", "elapsed_seconds", "asked", "answered", "bytes_down", "bytes_up")
+_OF_A_ROUND = (
+    "round",
+    "seconds",
+    "elapsed_seconds",
+    "asked",
+    "answered",
+    "virtual_seconds",
+    "bytes_down",
+    "bytes_up",
+)
 
 
 @dataclass(frozen=True)
@@ -58,6 +67,7 @@ class SweepResults:
                     round(training.elapsed(each), 4),
                     each.asked,
                     each.answered,
+                    each.virtual_seconds,
                 ]
                 traffic = map(each.traffic.get, _OF_A_ROUND[-2:])
                 rounds.append([*own, *counts, *traffic, *map(each.metrics.get, metrics)])

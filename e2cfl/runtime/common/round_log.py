@@ -28,7 +28,10 @@ def append_round(metrics: Path, line: dict[str, Any]) -> str:
     ]
     if line["server_metrics"]:
         parts.append(f"server {_figures(line['server_metrics'])}")
-    return f"Round {line['round']} took {line['seconds']:.2f} s: {'; '.join(parts) or 'no client was asked'}"
+    took = f"{line['seconds']:.2f} s"
+    if "virtual_seconds" in line:
+        took = f"{line['virtual_seconds']:,.2f} virtual s ({took} here)"
+    return f"Round {line['round']} took {took}: {'; '.join(parts) or 'no client was asked'}"
 
 
 def plain_line(line: str) -> str:

@@ -28,6 +28,8 @@ class SimulationOptions:
     client_seconds: float = 3600
     threads: int | None = None
     """Those of each worker. None divides the CPUs among the workers."""
+    compute_time: str | None = None
+    """Stated times, in place of measured ones. See `parse_compute_time`."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class SimulationRequest:
     """The folder from which the nodes of a Ray cluster make the app's environment."""
     checkpoint: str | None = None
     """The file to resume from."""
+    scenario: dict[str, Any] | None = None
+    """The hosts, with their devices and links. With them, the run has virtual time."""
 
     def write(self, file: Path) -> None:
         files.write(file, asdict(self))

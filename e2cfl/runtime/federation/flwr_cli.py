@@ -15,6 +15,7 @@ from ..common.files import read
 from ..common.flower_release import load_program
 from ..common.run_config import typed_like
 from . import cli_flags
+from .device_plan import plan_devices
 from .home import Home
 from .launcher_project import write_launcher
 
@@ -33,6 +34,7 @@ class FlwrCli:
         launch = {"run_config": defaults | self.run_config, "events": str(home.server.events)}
         launch |= {key: order[key] for key in ("quorum", "warm", "seed")}
         launch["turns"] = read_index(home.resumed_from)["turns"] if order["checkpoint"] else {}
+        launch |= plan_devices(home, order)
         project = write_launcher(self._app, home.app_file, launch)
         trust = {"insecure": True} if order["insecure"] else {"root-certificates": str(home.authority)}
         connections = {"default": _CONNECTION, _CONNECTION: {"address": address, **trust}}

@@ -14,6 +14,7 @@ class Home:
         self.authority = self.bundle / "ca.crt"
         self.tunnel_key = self.bundle / "tunnel.key"
         self.resumed_from = folder / "resume.zip"
+        self.devices = folder / "devices.json"
         self.keys = folder / "keys"
         self.server = Side(folder / "server")
         self.clients = Side(folder / "clients")

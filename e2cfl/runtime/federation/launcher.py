@@ -16,10 +16,13 @@ from ..common import files
 from ..common import flower_api as flwr
 from ..common.app_code import AppCode, app_traceback
 from ..common.checkpoint_file import CHECKPOINT
+from ..common.devices import drops_out
 from ..common.errors import RunError
 from ..common.flower_release import speed_up
 from ..common.round_log import mark_flowers_details
 from ..common.seeds import seed_libraries, separate_flowers_jitter
+from .device_mod import device_mod
+from .device_plan import devices_of
 from .log_follower import LOADING
 from .ordered_grid import OrderedGrid
 
@@ -35,12 +38,21 @@ def server_app(settings: dict[str, Any]) -> Any:
             file.write(json.dumps({"event": event, **fields}).encode() + b"\n")
 
     def main(grid: Any, context: Any) -> None:
+        from ..recording import session
         from ..recording.checkpoint_store import CheckpointStore
-        from ..recording.session import run_recorded
+        from .device_grid import DeviceGrid
 
         code, seed, folder = _code(settings), settings.get("seed"), Path(settings["events"]).parent
         ready = files.read(folder / "ready.json")
-        ordered = OrderedGrid(grid, ready.get("node_ids", []))
+        nodes, emulates = ready.get("node_ids", []), bool(settings.get("devices"))
+        devices = DeviceGrid(
+            grid,
+            dict(zip(nodes, devices_of(settings), strict=False)),
+            emulates,
+            Path(settings.get("times", os.devnull)),
+            lambda: session.current.number if session.current else 0,
+        )
+        ordered = OrderedGrid(devices, nodes, sorts_replies=not emulates)
         earlier = Path(ready["checkpoint"]) if ready.get("checkpoint") else None
         store = CheckpointStore(folder / CHECKPOINT, earlier, ready.get("clients", 0), ordered.turns)
 
@@ -50,12 +62,17 @@ def server_app(settings: dict[str, Any]) -> Any:
             seed_libraries(seed, "server")
             return loaded
 
+        def tell(event: str, /, **fields: Any) -> None:
+            # Devices that are offline will come back.
+            if not (event == "waiting" and devices.hides_nodes):
+                emit(event, **fields)
+
         mark_flowers_details()
         files.say(LOADING)
         if settings["warm"]:
             speed_up("serverapp")
         with _configured(context, settings):
-            run_recorded(load, ordered, context, settings["quorum"], emit, store)
+            session.run_recorded(load, ordered, context, settings["quorum"], tell, store)
 
     app.main()(main)
     return app
@@ -68,11 +85,15 @@ def client_app(settings: dict[str, Any]) -> Any:
                 code, seed = _code(settings), settings.get("seed")
                 seed_libraries(seed, "import")
                 loaded = code.load(code.clientapp)
-                if seed is not None:
-                    partition = context.node_config["partition-id"]
-                    seed_libraries(seed, partition, settings["turns"].get(str(partition), 0) + _count_turn())
+                partition, devices = context.node_config["partition-id"], settings.get("devices")
+                speed, dropout = devices[partition] if devices else (1, 0)
+                turn = 0
+                if seed is not None or dropout:
+                    turn = settings["turns"].get(str(partition), 0) + _count_turn()
+                    seed_libraries(seed, partition, turn)
+                mod = device_mod(speed, drops_out(dropout, seed, partition, turn))
                 with _configured(context, settings):
-                    reply = loaded(message, context)
+                    reply = mod(message, context, loaded)
                 if not isinstance(reply, flwr.Message):
                     raise TypeError(f"the ClientApp returned {type(reply).__name__}, and not a Message")
                 return reply

@@ -6,9 +6,10 @@ from typing import Any
 
 
 class OrderedGrid:
-    def __init__(self, grid: Any, nodes: list[int]) -> None:
+    def __init__(self, grid: Any, nodes: list[int], sorts_replies: bool = True) -> None:
         """`nodes` has the id of each partition. It is empty if the nodes have no keys to know them by."""
         self._grid, self._partitions = grid, {node: partition for partition, node in enumerate(nodes)}
+        self._sorts_replies = sorts_replies
         self.turns: Counter[int] = Counter()
 
     def __getattr__(self, name: str) -> Any:
@@ -25,6 +26,8 @@ class OrderedGrid:
             return []
         ranks = {message.metadata.dst_node_id: rank for rank, message in enumerate(messages)}
         replies = self._grid.send_and_receive(messages, *arguments, **keywords)
+        if not self._sorts_replies:
+            return list(replies)
         return sorted(replies, key=lambda reply: ranks.get(reply.metadata.src_node_id, len(ranks)))
 
     def _counted(self, messages: Iterable[Any]) -> list[Any]:

@@ -34,8 +34,12 @@ def main() -> None:
         speed_up("superlink_traffic")
         if not options.stock:
             speed_up("superlink")
-    elif not options.stock:
-        speed_up("supernode", options.app)
+    else:
+        from .device_mod import note_uploads
+
+        note_uploads()
+        if not options.stock:
+            speed_up("supernode", options.app)
     sys.exit(program())
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..common.app_files import link_to_app
+from ..common.client_table import CLIENT_TIMES, TIMES_VARIABLE
 from ..common.errors import RunError
 from ..common.files import end_of, read, say, write
 from ..common.flower_release import series, version
@@ -114,6 +115,7 @@ def supervise(home: Home) -> None:
                 link_to_app(node.folder, home.app)
                 variables = placement.variables(node.gpu, len(nodes)) | hash_seed(order["seed"])
                 variables["FLWR_HOME"] = str(node.folder / ".flwr")
+                variables[TIMES_VARIABLE] = str(node.log.with_name(CLIENT_TIMES.format(node.partition)))
                 command = cli_flags.supernode(home, order, node.partition, node.key)
                 node.process = daemons.start(command, node.folder, node.folder, node.log, variables)
             elif node.process and (code := node.process.poll()) is not None:

@@ -64,6 +64,8 @@ class RecordingGrid:
         """Count a pushed message as failed. e2cfl's strategies call it at a client's deadline."""
         if asked := self._pending.pop(message_id, None):
             self._recorder.failed(*asked, reason)
+        if hasattr(self._grid, "give_up_on"):
+            self._grid.give_up_on(message_id)
 
 
 flower_api.Grid.register(RecordingGrid)

@@ -14,11 +14,21 @@ NOTHING_RECORDED = "the ServerApp sent no train, evaluate or query message, so n
 
 class Emit(Protocol):
     def __call__(self, event: str, /, **fields: Any) -> None:
-        """Take `round` or `restored` with a line, or `warning`, `note` or `failed` with a `text`."""
+        """Take `round` or `restored` with a line, or `warning`, `note` or `failed` with a `text`.
+
+        In virtual time there are also `planned`, with its `rounds`, and `resumed`, with its `virtual_time`.
+        """
 
 
 class Recorder:
-    def __init__(self, emit: Emit, quorum: int | str, nodes: Callable[[], Iterable[int]]) -> None:
+    def __init__(
+        self,
+        emit: Emit,
+        quorum: int | str,
+        nodes: Callable[[], Iterable[int]],
+        virtual_time: Callable[[], float] | None = None,
+    ) -> None:
+        self._virtual_time = virtual_time
         self._emit, self.failures = emit, Failures(quorum, nodes)
         self._lock = threading.RLock()
         self._round: Round | None = None
@@ -50,6 +60,10 @@ class Recorder:
                 current.extend_to_now()
                 if current.follows_strategy:
                     self._judge(current, [kind])
+
+    def planned(self, rounds: int) -> None:
+        if self._virtual_time:
+            self._emit("planned", rounds=rounds)
 
     def strategy_ended(self) -> None:
         """Stop the round's clock. It stays open for the app's own figures."""
@@ -145,6 +159,10 @@ class Recorder:
                 self._close()
                 self._restored, self.number = line, line["round"]
             self._has_resumed = True
+            if self._virtual_time and lines and "virtual_started" in lines[-1]:
+                self._emit(
+                    "resumed", virtual_time=lines[-1]["virtual_started"] + lines[-1]["virtual_seconds"]
+                )
             self._emit("note", text=note)
 
     def finish(self) -> None:
@@ -171,7 +189,7 @@ class Recorder:
         if self._round:
             self._round.extend_to_now()
         self._close()
-        self._round, self.number = Round(number, follows_strategy), number
+        self._round, self.number = Round(number, follows_strategy, self._virtual_time), number
         return self._round
 
     def _line_of(self, current: Round) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """One round as it is recorded, and its line of metrics.jsonl."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,14 +31,15 @@ class Stage:
 
 
 class Round:
-    def __init__(self, number: int, follows_strategy: bool) -> None:
+    def __init__(self, number: int, follows_strategy: bool, virtual_time: Callable[[], float] | None) -> None:
         self.number, self.follows_strategy = number, follows_strategy
         self.stages = {kind: Stage() for kind in KINDS}
         self.server_metrics: dict[str, Any] = {}
         self.bytes_down = self.bytes_up = 0
         self.has_waited = self.is_complete = False
         self._started, self._began = time.time(), time.monotonic()
-        self._seconds = 0.0
+        self._virtual_time, self._virtual_started = virtual_time, virtual_time() if virtual_time else 0.0
+        self._seconds = self._virtual_seconds = 0.0
         self._label = ""
         self._sent: dict[str, tuple[str, set[int]]] = {}
         self._last_batch: set[int] = set()
@@ -46,6 +47,8 @@ class Round:
     def extend_to_now(self) -> None:
         if not self.is_complete:
             self._seconds = time.monotonic() - self._began
+            if self._virtual_time:
+                self._virtual_seconds = self._virtual_time() - self._virtual_started
 
     def is_followed_by(self, messages: Sequence[Any]) -> bool:
         """Tell whether these messages begin the next round, in a loop that the app wrote itself."""
@@ -77,10 +80,12 @@ class Round:
         stages = {
             kind: stage.summary() for kind, stage in self.stages.items() if kind != "query" or stage.answered
         }
+        virtual = {"virtual_started": self._virtual_started, "virtual_seconds": self._virtual_seconds}
         return {
             "round": self.number,
             "started": self._started,
             "seconds": round(self._seconds, 4),
+            **{key: round(value, 6) for key, value in virtual.items() if self._virtual_time},
             **stages,
             "server_metrics": self.server_metrics,
             "bytes_down": self.bytes_down,

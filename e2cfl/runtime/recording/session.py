@@ -24,12 +24,18 @@ def of_server_app(function: str) -> Recorder:
 
 
 def run_recorded(
-    load: Callable[[], Any], grid: Any, context: Any, quorum: int | str, emit: Emit, store: CheckpointStore
+    load: Callable[[], Any],
+    grid: Any,
+    context: Any,
+    quorum: int | str,
+    emit: Emit,
+    store: CheckpointStore,
+    virtual_time: Callable[[], float] | None = None,
 ) -> None:
     """Load the app and run it. If it fails, emit `failed` and raise."""
     global current, checkpoints
     checkpoints = store
-    recorder = current = Recorder(emit, quorum, grid.get_node_ids)
+    recorder = current = Recorder(emit, quorum, grid.get_node_ids, virtual_time)
     follow_strategies(recorder)
     watch_for_shortage(lambda: emit("waiting"))
     try:

@@ -18,11 +18,11 @@ class _Hooks:
     """Each stands around the method of its name, and gets that method as a call with no argument."""
 
     def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
+        self.recorder = recorder
         self._chosen: dict[str, int] = {}
 
     def configure_train(self, run: Call, strategy: Any, values: list[Any], kind: str = "train") -> Any:
-        self._recorder.configured(strategy, kind, int(values[0]))
+        self.recorder.configured(strategy, kind, int(values[0]))
         return run()
 
     def configure_evaluate(self, run: Call, strategy: Any, values: list[Any]) -> Any:
@@ -35,9 +35,9 @@ class _Hooks:
         return self._aggregate(run, strategy, "evaluate", dict)
 
     def start(self, run: Call, _strategy: Any, _values: list[Any]) -> Any:
-        self._recorder.strategy_ended()
+        self.recorder.strategy_ended()
         result = run()
-        self._recorder.strategy_ended()
+        self.recorder.strategy_ended()
         return result
 
     def recording(self, evaluate_fn: Call) -> Call:
@@ -45,7 +45,7 @@ class _Hooks:
             metrics = evaluate_fn(server_round, *arguments, **keywords)
             # An app's own `start` may take any function under this name.
             with suppress(TypeError, ValueError):
-                self._recorder.evaluated_on_server(server_round, metrics)
+                self.recorder.evaluated_on_server(server_round, metrics)
             return metrics
 
         return evaluate
@@ -60,7 +60,7 @@ class _Hooks:
             return result
         finally:
             # A strategy often raises for want of replies, and the quorum then names the cause.
-            self._recorder.aggregated(strategy, kind, metrics)
+            self.recorder.aggregated(strategy, kind, metrics)
 
 
 class _LegacyHooks(_Hooks):
@@ -82,7 +82,7 @@ class _LegacyHooks(_Hooks):
 
     def evaluate(self, run: Call, _strategy: Any, values: list[Any]) -> Any:
         result = run()
-        self._recorder.evaluated_on_server(values[0], _with_loss(result))
+        self.recorder.evaluated_on_server(values[0], _with_loss(result))
         return result
 
     def _review(self, kind: str, results: Any = (), failures: Any = ()) -> None:
@@ -90,7 +90,7 @@ class _LegacyHooks(_Hooks):
         with suppress(AttributeError, TypeError):
             results.sort(key=lambda each: self._chosen.get(each[0].cid, 0))
         for client, result in (each for each in failures if isinstance(each, tuple)):
-            self._recorder.failed(kind, client.node_id, result.status.message)
+            self.recorder.failed(kind, client.node_id, result.status.message)
 
 
 def follow_strategies(recorder: Recorder) -> None:
@@ -144,6 +144,8 @@ def _hooked(name: str, method: Call, hooks: _Hooks, running: threading.local) ->
         call = signature.bind(*arguments, **keywords)
         if name == "start" and call.arguments.get("evaluate_fn"):
             call.arguments["evaluate_fn"] = hooks.recording(call.arguments["evaluate_fn"])
+        if name == "start" and isinstance(rounds := call.arguments.get("num_rounds"), int):
+            hooks.recorder.planned(rounds)
         run = functools.partial(method, *call.args, **call.kwargs)
         values = [*call.args[1:], *call.kwargs.values()]
         # A strategy may call its parent's method or wrap another strategy. The outermost call counts.

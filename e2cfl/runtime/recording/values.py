@@ -8,9 +8,9 @@ from typing import Any
 from ..common.flower_api import records_in
 
 KINDS = ("train", "evaluate", "query")
+WEIGHTS = ("num-examples", "num_examples")
 
 _NUMBER_BYTES = 8
-_WEIGHTS = ("num-examples", "num_examples")
 _ROUND_KEYS = ("server-round", "server_round", "current-round", "current_round", "round")
 
 
@@ -34,7 +34,7 @@ def measure(content: Any) -> tuple[int, dict[str, Any]]:
         if kind == "array":
             size += sum([len(array.data) for array in record.values()])
             continue
-        size += sum(map(_size, record.values()))
+        size += sum(map(value_bytes, record.values()))
         # A NumPyClient's metrics may be text, so they travel as a config record.
         if kind == "metric" or name.endswith(".metrics"):
             metrics.update(record.items())
@@ -47,10 +47,10 @@ def weighted_means(reports: Iterable[Mapping[str, Any]]) -> dict[str, float]:
     weights: dict[str, float] = {}
     for report in reports:
         scalars = {name: value for name, value in report.items() if isinstance(value, int | float)}
-        weight = next((scalars[name] for name in _WEIGHTS if name in scalars), 1)
+        weight = next((scalars[name] for name in WEIGHTS if name in scalars), 1)
         # A client with no examples may send NaN.
         for name, value in scalars.items() if weight > 0 else ():
-            if name not in _WEIGHTS:
+            if name not in WEIGHTS:
                 sums[name] = sums.get(name, 0) + weight * value
                 weights[name] = weights.get(name, 0) + weight
     return {name: sums[name] / weights[name] for name in sums}
@@ -71,10 +71,10 @@ def plain(value: Any) -> Any:
     return repr(value)
 
 
-def _size(value: Any) -> int:
+def value_bytes(value: Any) -> int:
     if isinstance(value, list):
         return (
-            sum(map(_size, value))
+            sum(map(value_bytes, value))
             if value and isinstance(value[0], str | bytes)
             else len(value) * _NUMBER_BYTES
         )

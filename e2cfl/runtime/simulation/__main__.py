@@ -15,6 +15,7 @@ from . import local
 from .controller_events import ControllerEvents
 from .engine import Engine
 from .loading import load_flower
+from .virtual.time_module import TimeModule
 
 
 def main(request_file: str, descriptor: str) -> None:
@@ -24,11 +25,12 @@ def main(request_file: str, descriptor: str) -> None:
     try:
         request = SimulationRequest.read(Path(request_file))
         keep_bytecode_out_of(Path(request.app.folder))
+        time_module = TimeModule(request.app.folder) if request.scenario else None
         engine = _engine(request, events)
         os.set_inheritable(int(descriptor), False)
         from .server import ServerAppRunner
 
-        ServerAppRunner(request, engine, events).run()
+        ServerAppRunner(request, engine, events, time_module).run()
     except RunError as error:
         events.send("ended", failure=str(error))
         sys.exit(1)

@@ -69,12 +69,10 @@ class SimulatedGrid(flwr.Grid):
 
     def wait_for_replies(self, message_ids: Iterable[str], timeout: float | None = None) -> None:
         """Return when one of these messages has a reply to pull, or after `timeout` seconds."""
-        self._scheduler.wait_for_any(
-            _searchable(message_ids), timeout and min(timeout, threading.TIMEOUT_MAX)
-        )
+        self._scheduler.wait_for_any(searchable(message_ids), timeout and min(timeout, threading.TIMEOUT_MAX))
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Any]:
-        return [reply.unpack() for reply in self._scheduler.claim(_searchable(message_ids))]
+        return [reply.unpack() for reply in self._scheduler.claim(searchable(message_ids))]
 
     def send_and_receive(self, messages: Iterable[Any], *, timeout: float | None = None) -> list[Any]:
         """Return the replies in the order of the messages, so that no sum depends on the workers' speed."""
@@ -90,7 +88,14 @@ class SimulatedGrid(flwr.Grid):
         self._scheduler.claim({delivery.message_id for delivery in deliveries})
         return [delivery.reply.result().unpack() for delivery in deliveries]
 
+    def close(self) -> None:
+        """Finish what it writes. Any thread may call."""
+
     def _submit(self, messages: Iterable[Any]) -> list[Delivery]:
+        self._scheduler.submit(deliveries := self._deliveries(messages))
+        return deliveries
+
+    def _deliveries(self, messages: Iterable[Any]) -> list[Delivery]:
         deliveries, self._polls = [], None
         packed: dict[int, message_codec.Records] = {}
         # The list keeps each content alive, and so its id unique.
@@ -116,7 +121,6 @@ class SimulatedGrid(flwr.Grid):
                     PackedMessage(fields, packed[id(content)]),
                 )
             )
-        self._scheduler.submit(deliveries)
         return deliveries
 
 
@@ -132,5 +136,5 @@ def _empty_run() -> Any:
         return SimpleNamespace(run_id=RUN_ID, fab_id="", fab_version="", fab_hash="", override_config={})
 
 
-def _searchable(message_ids: Iterable[str]) -> Collection[str]:
+def searchable(message_ids: Iterable[str]) -> Collection[str]:
     return message_ids if isinstance(message_ids, Set | Mapping) else dict.fromkeys(message_ids)

@@ -5,7 +5,7 @@ import itertools
 import math
 import threading
 from collections import Counter, deque
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
@@ -27,6 +27,8 @@ class Delivery:
     rank: tuple[int, float, int] = (0, 0.0, 0)
     reply: "Future[PackedMessage]" = field(default_factory=Future)
     is_answered: bool = False
+    computing_seconds: float = 0.0
+    """Measured only for virtual time."""
 
 
 class Scheduler:
@@ -50,8 +52,13 @@ class Scheduler:
     def expected_seconds(self, partition: int, kind: str) -> float:
         return self._seconds.get((partition, kind), math.inf)
 
-    def submit(self, deliveries: Sequence[Delivery]) -> None:
-        """Earlier calls go first. Within a call the slow clients do, so that none is left for the end."""
+    def submit(
+        self, deliveries: Sequence[Delivery], is_run: Callable[[Delivery], bool] | None = None
+    ) -> None:
+        """Earlier calls go first. Within a call the slow clients do, so that none is left for the end.
+
+        A delivery that `is_run` refuses only takes its turn.
+        """
         with self._lock:
             self._stop_streaming()
             call = next(self._serial)
@@ -63,11 +70,13 @@ class Scheduler:
                 )
                 delivery.turn = self.turns[delivery.partition]
                 self.turns[delivery.partition] += 1
+                if is_run and not is_run(delivery):
+                    continue
+                self.asked += 1
                 queue = self._queues.setdefault(delivery.partition, deque())
                 queue.append(delivery)
                 if len(queue) == 1:
                     self._offer(delivery)
-            self.asked += len(deliveries)
 
     def take(self, workers: int, most: int) -> list[Delivery]:
         """Waits for work; empty once closed. Quick clients go in batches, which shrink as the queue does."""

@@ -29,6 +29,7 @@ from .engine import Engine
 from .grid import SimulatedGrid
 from .growth import GrowthWatch
 from .pool import Pool
+from .virtual.time_module import TimeModule
 
 # While the ServerApp computes, a worker's thread waits this long for its turn. Python's own is 5 ms.
 _SWITCH_SECONDS = 0.0005
@@ -38,10 +39,21 @@ _IDLE_WARNING_SECONDS = 10
 
 
 class ServerAppRunner:
-    def __init__(self, request: SimulationRequest, engine: Engine, events: ControllerEvents) -> None:
+    def __init__(
+        self,
+        request: SimulationRequest,
+        engine: Engine,
+        events: ControllerEvents,
+        time_module: TimeModule | None,
+    ) -> None:
         self._request, self._events = request, events
         self._pool = Pool(request, engine, events, self._end_with_exception)
-        self._grid = SimulatedGrid(self._pool)
+        self._time_module, self._virtual = time_module, None
+        if time_module:
+            from .virtual.grid import VirtualGrid
+
+            self._virtual = VirtualGrid(self._pool)
+        self._grid = self._virtual or SimulatedGrid(self._pool)
         self._growth, self._size = GrowthWatch(), OwnSize()
         self._answered_before = 0
         self._ending = threading.Lock()
@@ -64,7 +76,13 @@ class ServerAppRunner:
             pool.states,
         )
         session.run_recorded(
-            self._load, self._grid, context, request.options.quorum, self._on_event, checkpoints
+            self._load,
+            self._grid,
+            context,
+            request.options.quorum,
+            self._on_event,
+            checkpoints,
+            self._virtual and self._virtual.now,
         )
         # The recorder sees only the replies that the app pulled.
         if request.options.quorum and pool.scheduler.answered and not pool.scheduler.succeeded:
@@ -79,6 +97,8 @@ class ServerAppRunner:
             lambda node, kind: pool.scheduler.expected_seconds(node - FIRST_NODE, kind),
         )
         _register_clients_before_sampling(request.options.clients)
+        if self._time_module:
+            self._time_module.follow(self._virtual)
         seed_libraries(request.seed, "import")
         app = request.app.load(request.app.serverapp)
         gc.freeze()
@@ -95,16 +115,28 @@ class ServerAppRunner:
             self._answered_before = self._pool.scheduler.answered
             if warning := self._growth.warning_after_round(self._size() - self._pool.states.memory_bytes):
                 self._events.warn(warning)
+        elif event == "resumed":
+            if self._virtual:
+                self._virtual.skip_to(fields["virtual_time"])
         elif event == "waiting":
-            clients = self._request.options.clients
-            self._end(
-                f"The strategy waits for more than the {clients} clients that there are.\n"
-                "Raise --clients, or lower the strategy's minimum."
-            )
+            if not self._virtual or self._virtual.waits_in_vain:
+                self._end(self._shortage())
         elif event == "failed":
             self._end(fields["text"])
         else:
             self._events.send(event, **fields)
+
+    def _shortage(self) -> str:
+        clients, online = self._request.options.clients, len(self._grid.get_node_ids())
+        if online < clients:
+            return (
+                f"The strategy has waited a virtual day for more clients; {online} of {clients} are online.\n"
+                "Lower the strategy's minimum, or raise the devices' `availability`."
+            )
+        return (
+            f"The strategy waits for more than the {clients} clients that there are.\n"
+            "Raise --clients, or lower the strategy's minimum."
+        )
 
     def _send_progress(self) -> None:
         scheduler, has_warned = self._pool.scheduler, False
@@ -137,6 +169,7 @@ class ServerAppRunner:
         # A second caller stays here until the first has ended the process.
         self._ending.acquire()
         usage = self._pool.usage()
+        self._grid.close()
         self._pool.close()
         self._events.send("ended", failure=failure, workers=usage, replaced=self._pool.replaced)
         # The app's own threads and exit handlers get this long. After a failure its threads may never end.

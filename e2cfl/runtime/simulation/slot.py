@@ -125,6 +125,7 @@ class Slot:
     def _accept(self, batch: deque[Delivery], outcome: WorkerReply) -> None:
         pool, delivery = self._pool, batch[0]
         self._count(outcome.seconds)
+        delivery.computing_seconds = outcome.computing_seconds
         if outcome.out_of_memory:
             # Its memory is free before the next try.
             self._stop(gently=False)

@@ -13,6 +13,7 @@ from ..common import flower_api as flwr
 from ..common.app_code import app_traceback
 from ..common.errors import RunError
 from ..common.machine import OwnSize, cpus
+from ..common.own_time import OwnTime
 from ..common.seeds import seed_libraries
 from ..common.simulation_request import FIRST_NODE, RUN_ID, SimulationRequest
 from . import message_codec
@@ -48,6 +49,7 @@ class WorkerReply:
     out_of_memory: bool = False
     broke_cuda: bool = False
     seconds: float = 0.0
+    computing_seconds: float = 0.0
     outgrew: tuple[int, int] | None = None
     """The worker's size and its limit, when it must be replaced."""
     ends_batch: bool = True
@@ -60,16 +62,16 @@ def serve(
     channel, clients, limit = Channel(connection), _Clients(request), _Limit(request, place)
     if connection.family == socket.AF_UNIX:
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BYTES)
-    is_first = True
+    is_first, own_time = True, OwnTime() if request.scenario else float
     try:
         channel.send("ready")
         while True:
             batch = channel.receive_changes()
             batch_began = time.monotonic()
             while batch:
-                began = time.monotonic()
+                began, own_began = time.monotonic(), own_time()
                 outcome = clients.run(*batch.pop(0))
-                ended = time.monotonic()
+                ended, outcome.computing_seconds = time.monotonic(), own_time() - own_began
                 outcome.seconds, outcome.outgrew = ended - began, limit.check()
                 if is_first:
                     is_first = False

@@ -1,0 +1,59 @@
+"""What `plan --estimate` adds to a quote."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from e2cfl.checks.preflight import choose_artifacts
+from e2cfl.cli.display import Display
+from e2cfl.cli.text import money
+from e2cfl.deployment.deadline import usual_margin
+from e2cfl.deployment.quote import Quote, cost_of, total
+from e2cfl.errors import counted
+from e2cfl.report.text import duration
+from e2cfl.scenario.load import Scenario
+from e2cfl.scenario.section import format_walltime
+from e2cfl.study.estimate import estimate
+from e2cfl.study.scenario_simulation import ScenarioSimulation
+
+_BASIS = (
+    "Computing was timed on this machine: faster hosts will take less, and slower ones more. "
+    "Starting the machines and installing the app are not included."
+)
+
+
+def estimate_facts(
+    scenario: Scenario, quote: Quote, artifacts: Path | None, app_confs: Sequence[str], rounds: int | None
+) -> dict[str, Any]:
+    folder, display = choose_artifacts(scenario, artifacts), Display()
+    names: Sequence[str | None] = [*app_confs] or [None]
+    simulations = [ScenarioSimulation.of(scenario, folder, each) for each in names]
+    runs = [estimate(each, rounds, display) for each in simulations]
+    length = timedelta(seconds=min(sum(each.seconds for each in runs), 10**10))
+    warnings = []
+    if walltime := quote.walltime or scenario.layers.environment.walltime:
+        margin = scenario.layers.environment.finalize_margin or usual_margin(walltime)
+        if length > walltime - margin:
+            warnings.append(
+                f"the walltime of {format_walltime(walltime)} is too short: training takes about "
+                f"{format_walltime(length)}, and is stopped {format_walltime(margin)} before the deadline"
+            )
+    return {
+        "seconds": length.total_seconds(),
+        "cost": total([cost_of(line.offer, length) for line in quote.lines if line.bills]),
+        "runs": [asdict(each) for each in runs],
+        "basis": _BASIS,
+        "warnings": warnings,
+    }
+
+
+def describe_estimate(facts: dict[str, Any], bills: bool) -> str:
+    price = f", for {money(facts['cost'])}" if bills else ""
+    lines = [f"Estimate: training takes {duration(facts['seconds'])}{price}"]
+    for run in facts["runs"]:
+        name = f"{run['app_conf']}: " if run["app_conf"] else ""
+        rounds = f"{counted(run['rounds'], 'round')} of about {duration(run['round_seconds'])}"
+        lines.append(f"  {name}{rounds}, going by {run['simulated_rounds']} that were simulated")
+    return "\n".join([*lines, f"  {_BASIS}", *(f"warning: {each}" for each in facts["warnings"])])
