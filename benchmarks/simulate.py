@@ -1,26 +1,31 @@
-"""`e2cfl simulate` beside Flower's own simulation: the same app, the same number of workers, the same model.
+"""`e2cfl simulate` beside pfl-research and Flower's own simulation, with the same model, data and cores.
 
-    python benchmarks/simulate.py [--quick] [--only PART ...]
+    python benchmarks/simulate.py [--quick] [--only PART ...] [--without-flower]
 
-It needs Debian's dataset-fashion-mnist, and user namespaces. The last line is JSON. `ratio` is how many times
-faster a round of the softmax app is with 100 clients. It exits 1 if the models differ.
+It needs Debian's dataset-fashion-mnist, and user namespaces. The last line is JSON, in which each time is a
+median with its range. `ratio` is how many times faster than the fastest peer a round of the softmax app is,
+with 100 clients. It exits 1 if the models differ.
 """
 
 import argparse
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
+from operator import truediv
 from pathlib import Path
 from typing import Any
 
 from federation import CHECKOUT, environment_with
 from simulation.runs import HERE, Run, Workload
 
-WORKERS = 2
+WORKERS, RUNS = 2, 3
+TIMES = "round_seconds", "command_seconds"
 # Flower sums the replies in the order of their arrival, and training magnifies the rounding.
 SAME_MODEL = {"final_model.npz": 1e-5, "final_body.pt": 1e-2}
 MODEL_DIFFERENCE = """
@@ -36,68 +41,103 @@ Figures = dict[str, Any]
 
 
 class Benchmark:
-    def __init__(self, python: Path, scratch: Path) -> None:
-        self._python, self._scratch = python, scratch
+    def __init__(self, python: Path, scratch: Path, with_flower: bool) -> None:
+        self._python, self._scratch, self._with_flower = python, scratch, with_flower
 
     def softmax(self) -> Figures:
-        workload = self._softmax(100, rounds=10, examples=6000)
-        ours, theirs = (run(self._scratch, weigh=True) for run in (workload.by_e2cfl, workload.by_flower))
-        memory = {"e2cfl": ours.peak_megabytes, "flower": theirs.peak_megabytes}
-        memory["share"] = ours.peak_megabytes / theirs.peak_megabytes
-        return self._compare(workload, "final_model.npz", repeats=5) | {"peak_megabytes": memory}
+        return self._compare(self._softmax(100, rounds=10, examples=6000), "final_model.npz")
 
     def thousand(self) -> Figures:
-        return self._compare(self._softmax(1000, rounds=5, examples=6000), "final_model.npz", repeats=3)
+        return self._compare(self._softmax(1000, rounds=4, examples=6000), "final_model.npz")
 
     def cnn(self) -> Figures:
-        """Compute-bound, so it also gives the share of the throughput of independent processes."""
-        figures = self._compare(self._cnn(100, {"num-server-rounds": 5}), "final_body.pt", repeats=1)
-        return figures | {"share_of_independent_processes": 1 / figures["times_bare_training"]}
+        """Bound by computing."""
+        return self._compare(self._cnn(100, {"num-server-rounds": 3}), "final_body.pt")
+
+    def builtin(self) -> Figures:
+        """pfl-research as its tutorials use it, with autograd and its own SGD."""
+        workload = self._softmax(100, rounds=4, examples=6000)
+        return spread([workload.by_pfl(self._scratch, "builtin").round_seconds for _ in range(RUNS)])
+
+    def memory(self) -> Figures:
+        workload = self._softmax(100, rounds=10, examples=6000)
+        return {
+            name: spread([way(self._scratch, weigh=True).peak_megabytes for _ in range(RUNS)])
+            for name, way in self._ways(workload).items()
+        }
+
+    def devices(self) -> Figures:
+        """What virtual time adds to 10,000 clients of 6 images, all of which are asked in each round."""
+        scenario = shutil.copytree(CHECKOUT / "scenarios/uneven_devices", self._scratch / "scenario")
+        (scenario / "workflow.yaml").write_text("- {hosts: cloud, flower: {clients: edge}}")
+        layers = (scenario / "layers_services.yaml").read_text()
+        # Or fewer clients would train than without the scenario.
+        layers = layers.replace("online: {exponential: 3600}", "online: {exponential: 1.0e+9}")
+        (scenario / "layers_services.yaml").write_text(layers.replace("dropout: 0.05", "dropout: 0.001"))
+        workload = self._softmax(10_000, rounds=3, examples=60_000)
+        workload = replace(workload, run_config=workload.run_config | {"min-clients": 1})
+        pairs = [
+            (workload.by_e2cfl(self._scratch, f"--scenario={scenario}"), workload.by_e2cfl(self._scratch))
+            for _ in range(RUNS)
+        ]
+        return {
+            name: {
+                "with": spread([getattr(timed, name) for timed, _ in pairs]),
+                "without": spread([getattr(plain, name) for _, plain in pairs]),
+                "cost": spread([getattr(timed, name) / getattr(plain, name) for timed, plain in pairs]),
+            }
+            for name in TIMES
+        }
 
     def waiting(self) -> Figures:
-        """The scheduler alone: these clients use no CPU."""
-        one = Workload(self._python, HERE / "waiting", 48, {"num-server-rounds": 3}, 1)
-        seconds = [each.by_e2cfl(self._scratch).round_seconds for each in (one, replace(one, workers=8))]
-        return {"one_worker": seconds[0], "eight_workers": seconds[1], "speed_up": seconds[0] / seconds[1]}
+        """The scheduler alone, with 8 workers against 1: these clients use no CPU."""
+        one = Workload(self._python, HERE / "waiting", 16, {"num-server-rounds": 2}, 1)
+        pairs = [
+            [each.by_e2cfl(self._scratch) for each in (one, replace(one, workers=8))] for _ in range(RUNS)
+        ]
+        return spread([slow.round_seconds / quick.round_seconds for slow, quick in pairs])
 
     def stragglers(self) -> Figures:
-        """The workers' busy share over 200 updates, when one client in 20 takes a second longer."""
-        settings, shares = {"examples": 2000, "straggler-every": 20, "straggler-seconds": 1.0}, {}
-        for strategy, rounds in (("fedavg", 10), ("fedbuff", 20)):
+        """The workers' busy share over 100 updates, when one client in 20 takes a second longer."""
+        settings = {"examples": 2000, "straggler-every": 20, "straggler-seconds": 1.0}
+
+        def busy_share(strategy: str, rounds: int) -> float:
             workload = self._cnn(20, {**settings, "strategy": strategy, "num-server-rounds": rounds})
             manifest = json.loads(workload.by_e2cfl(self._scratch).file("manifest.json").read_text())
             workers = manifest["simulation"]["workers"]
-            shares[strategy] = statistics.mean(each["busy_seconds"] / each["seconds"] for each in workers)
-        return shares
+            return statistics.mean(each["busy_seconds"] / each["seconds"] for each in workers)
 
-    def scale(self) -> Figures:
-        """Each client has 6 images."""
-        few, many = (self._softmax(count, 6, 6 * count).by_e2cfl(self._scratch) for count in (1000, 10_000))
         return {
-            "round_seconds": {"1000": few.round_seconds, "10000": many.round_seconds},
-            "round_cost": many.round_seconds / few.round_seconds,
-            "command_cost": many.command_seconds / few.command_seconds,
+            strategy: spread([busy_share(strategy, rounds) for _ in range(RUNS)])
+            for strategy, rounds in (("fedavg", 5), ("fedbuff", 10))
         }
 
     def warm_caches(self) -> None:
         self._softmax(2, rounds=2, examples=2).by_e2cfl(self._scratch)
 
-    def _compare(self, workload: Workload, model: str, repeats: int) -> Figures:
-        """The short runs are repeated in turn, since a shared machine's speed drifts."""
-        runs, alone = zip(
-            *[(workload.by_e2cfl(self._scratch), workload.alone()) for _ in range(repeats)], strict=True
-        )
-        bare, theirs = statistics.median(alone), workload.by_flower(self._scratch)
+    def _ways(self, workload: Workload) -> dict[str, Callable[..., Run]]:
+        ways: dict[str, Callable[..., Run]] = {"e2cfl": workload.by_e2cfl, "pfl": workload.by_pfl}
+        return ways | ({"flower": workload.by_flower} if self._with_flower else {})
+
+    def _compare(self, workload: Workload, model: str) -> Figures:
+        """Each way runs in turn, and a ratio is of one turn's runs, since a shared machine's speed drifts."""
+        ways = self._ways(workload)
+        turns = [
+            (workload.alone(), {name: way(self._scratch) for name, way in ways.items()}) for _ in range(RUNS)
+        ]
+        peers, first = [name for name in ways if name != "e2cfl"], turns[0][1]
         figures: Figures = {}
-        for name in ("round_seconds", "command_seconds"):
-            ours, flower = statistics.median(getattr(run, name) for run in runs), getattr(theirs, name)
-            figures[name] = {"e2cfl": ours, "flower": flower, "ratio": flower / ours}
-        difference = self._difference(runs[0], theirs, model)
+        for time in TIMES:
+            seconds = {name: [getattr(runs[name], time) for _, runs in turns] for name in ways}
+            figures[time] = {name: spread(each) for name, each in seconds.items()} | {
+                f"{peer}_ratio": spread([*map(truediv, seconds[peer], seconds["e2cfl"])]) for peer in peers
+            }
+        differences = {peer: self._difference(first["e2cfl"], first[peer], model) for peer in peers}
         return figures | {
-            "bare_training_seconds": bare,
-            "times_bare_training": figures["round_seconds"]["e2cfl"] / bare,
-            "model_difference": difference,
-            "same_model": difference <= SAME_MODEL[model],
+            "bare_training_seconds": spread([bare for bare, _ in turns]),
+            "times_bare_training": spread([runs["e2cfl"].round_seconds / bare for bare, runs in turns]),
+            "model_differences": differences,
+            "same_model": max(differences.values()) <= SAME_MODEL[model],
         }
 
     def _difference(self, ours: Run, theirs: Run, model: str) -> float:
@@ -116,31 +156,28 @@ class Benchmark:
         return Workload(self._python, CHECKOUT / "artifacts" / name, clients, settings | shared, WORKERS)
 
 
-def rounded(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: rounded(each) for name, each in value.items()}
-    return float(f"{value:.3g}") if isinstance(value, float) else value
+def spread(values: list[Any]) -> Figures:
+    figures = {"median": statistics.median(values), "least": min(values), "most": max(values)}
+    return {name: float(f"{value:.3g}") for name, value in figures.items()}
 
 
 def main() -> None:
-    every_part = ["softmax", "thousand", "cnn", "waiting", "stragglers", "scale"]
+    every_part = ["softmax", "thousand", "cnn", "builtin", "memory", "devices", "waiting", "stragglers"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--quick", action="store_true", help="the softmax app with 100 clients only")
+    parser.add_argument("--quick", action="store_true", help="only the softmax app with 100 clients, and pfl")
     parser.add_argument("--only", nargs="+", choices=every_part, default=every_part)
-    parser.add_argument("--python", type=Path, help="a Python that has flwr[simulation] 1.42 and PyTorch")
+    parser.add_argument("--without-flower", action="store_true", help="leave out the slowest peer")
     arguments = parser.parse_args()
-    parts = ["softmax"] if arguments.quick else arguments.only
-    torch = ["torch==2.13.0"] if {"cnn", "stragglers"} & set(parts) else []
-    name = "simulation-pytorch" if torch else "simulation"
-    python = arguments.python or environment_with(name, "flwr[simulation]==1.42.0", *torch)
+    python = environment_with("simulation-peers", "flwr[simulation]==1.42.0", "torch==2.13.0", "pfl==0.6.0")
     report: Figures = {}
     with tempfile.TemporaryDirectory() as scratch:
-        benchmark = Benchmark(python.absolute(), Path(scratch))
+        benchmark = Benchmark(python, Path(scratch), not (arguments.quick or arguments.without_flower))
         benchmark.warm_caches()
-        for part in parts:
-            report[part] = rounded(getattr(benchmark, part)())
+        for part in ["softmax"] if arguments.quick else arguments.only:
+            report[part] = getattr(benchmark, part)()
             print(f"{part}: {report[part]}", flush=True)
-    ratio = report["softmax"]["round_seconds"]["ratio"] if "softmax" in report else None
+    rounds = report.get("softmax", {}).get("round_seconds", {})
+    ratio = min((each["median"] for name, each in rounds.items() if name.endswith("_ratio")), default=None)
     print(json.dumps({"ratio": ratio, "cores": os.cpu_count(), "workers": WORKERS, **report}))
     sys.exit(0 if all(figures.get("same_model", True) for figures in report.values()) else 1)
 

@@ -1,4 +1,4 @@
-"""One app run three ways: by e2cfl, by Flower's own simulation, and by processes that only train."""
+"""One app run by e2cfl, by Flower's simulation, by pfl-research, and by processes that only train."""
 
 import contextlib
 import json
@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -45,19 +46,33 @@ class Workload:
     run_config: dict[str, Any]
     workers: int
 
-    def by_e2cfl(self, scratch: Path, *, weigh: bool = False) -> Run:
+    def by_e2cfl(self, scratch: Path, *more: str, weigh: bool = False) -> Run:
         options = [f"--clients={self.clients}", f"--workers={self.workers}", f"--python={self.python}"]
-        command = [sys.executable, "-m", "e2cfl", "simulate", "--gpus=none", *options]
-        return self._run(command, scratch, weigh)
+        command = [sys.executable, "-m", "e2cfl", "simulate", "--gpus=none", *options, *more]
+        return self._run(lambda app: [*command, "--run-config", self._settings, app], scratch, weigh)
 
     def by_flower(self, scratch: Path, *, weigh: bool = False) -> Run:
         pool = f"num-supernodes={self.clients} client-resources-num-cpus=1 init-args-num-cpus={self.workers}"
-        return self._run(["flwr", "run", "--stream", "--federation-config", pool], scratch, weigh)
+        command = ["flwr", "run", "--stream", "--federation-config", pool, "--run-config", self._settings]
+        return self._run(lambda app: [*command, app], scratch, weigh)
+
+    def by_pfl(self, scratch: Path, training: str = "own", *, weigh: bool = False) -> Run:
+        torchrun = [self.python, "-m", "torch.distributed.run", f"--nproc-per-node={self.workers}"]
+        command = [*torchrun, "--master-addr=127.0.0.1", HERE / "with_pfl.py"]
+        return self._run(lambda app: [*command, app, self._json, str(self.clients), training], scratch, weigh)
+
+    @property
+    def _settings(self) -> str:
+        return " ".join(f"{name}={json.dumps(value)}" for name, value in self.run_config.items())
+
+    @property
+    def _json(self) -> str:
+        defaults = tomllib.loads((self.app / "pyproject.toml").read_text())["tool"]["flwr"]["app"]["config"]
+        return json.dumps(defaults | self.run_config)
 
     def alone(self) -> float:
         """Seconds a round, when each of `workers` independent processes trains its share of the clients."""
-        defaults = tomllib.loads((self.app / "pyproject.toml").read_text())["tool"]["flwr"]["app"]["config"]
-        command = [self.python, "-B", HERE / "alone.py", self.app, json.dumps(defaults | self.run_config)]
+        command = [self.python, "-B", HERE / "alone.py", self.app, self._json]
         processes = [
             subprocess.Popen(
                 [*command, str(self.clients), str(index), str(self.workers)],
@@ -71,14 +86,13 @@ class Workload:
             sys.exit("An independent process failed")
         return statistics.mean(statistics.median(map(float, rounds[1:])) for rounds in printed)
 
-    def _run(self, command: list[str], scratch: Path, weigh: bool) -> Run:
+    def _run(self, command_for: Callable[[Path], list[Any]], scratch: Path, weigh: bool) -> Run:
         folder = Path(tempfile.mkdtemp(dir=scratch))
-        app = _with_stopwatch(self.app, folder / "source" / self.app.name)
-        settings = " ".join(f"{name}={json.dumps(value)}" for name, value in self.run_config.items())
+        command = command_for(_with_stopwatch(self.app, folder / "source" / self.app.name))
         with (folder / "log").open("w") as log, tempfile.TemporaryDirectory() as temporary:
             began = time.monotonic()
             process = subprocess.Popen(
-                [*SEALED, *WITH_LOOPBACK, *command, "--run-config", settings, app],
+                [*SEALED, *WITH_LOOPBACK, *command],
                 cwd=folder,
                 env=self._variables(folder, scratch, temporary),
                 stdout=log,
@@ -112,6 +126,7 @@ class Workload:
             "FLWR_TELEMETRY_ENABLED": "0",
             "FLWR_DISABLE_UPDATE_CHECK": "1",
             "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
+            "GLOO_SOCKET_IFNAME": "lo",
             "RAY_USAGE_STATS_ENABLED": "0",
         }
 
