@@ -72,7 +72,7 @@ class SimulatedGrid(flwr.Grid):
         self._scheduler.wait_for_any(searchable(message_ids), timeout and min(timeout, threading.TIMEOUT_MAX))
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Any]:
-        return [reply.unpack() for reply in self._scheduler.claim(searchable(message_ids))]
+        return [each.reply.result().unpack() for each in self._scheduler.claim(searchable(message_ids))]
 
     def send_and_receive(self, messages: Iterable[Any], *, timeout: float | None = None) -> list[Any]:
         """Return the replies in the order of the messages, so that no sum depends on the workers' speed."""

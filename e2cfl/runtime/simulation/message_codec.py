@@ -40,28 +40,28 @@ class PackedMessage(NamedTuple):
         return _make.message(self.metadata, unpack(self.records), None)
 
     def array_bytes(self) -> int:
-        arrays = (values for _, kind, values in self.records or () if kind == "array")
-        return sum(len(fields[-1]) for values in arrays for fields in values.values())
+        records = self.records or ()
+        return sum(
+            [len(each[-1]) for _, kind, values in records if kind == "array" for each in values.values()]
+        )
 
     def error_reply(self, code: int, reason: str) -> "PackedMessage":
-        return PackedMessage(self._reply_metadata(), None, (code, reason))
+        return self.reply(None, (code, reason))
 
-    def reply(self, message: Any) -> "PackedMessage":
-        if message.has_error():
-            return self.error_reply(message.error.code, message.error.reason)
-        return PackedMessage(self._reply_metadata(), pack(message.content))
-
-    def _reply_metadata(self) -> dict[str, Any]:
+    def reply(self, records: Records | None, error: tuple[int, str] | None) -> "PackedMessage":
         asked = self.metadata
-        fields = {name: asked.get(_SWAPPED.get(name, name)) for name in asked}
+        fields = asked | {name: asked[other] for name, other in _SWAPPED.items()}
         fields["message_id"] = f"{asked['message_id']}-reply"
-        return fields | ({"created_at": time.time()} if "created_at" in fields else {})
+        if "created_at" in fields:
+            fields["created_at"] = time.time()
+        return PackedMessage(fields, records, error)
 
 
 _SWAPPED = {flwr.REPLY_TO: "message_id"} | {
     f"{ours}_{kind}_id": f"{theirs}_{kind}_id"
     for ours, theirs in (("src", "dst"), ("dst", "src"))
     for kind in ("node", "task")
+    if f"{ours}_{kind}_id" in flwr.METADATA_FIELDS
 }
 
 

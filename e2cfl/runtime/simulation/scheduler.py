@@ -27,6 +27,7 @@ class Delivery:
     rank: tuple[int, float, int] = (0, 0.0, 0)
     reply: "Future[PackedMessage]" = field(default_factory=Future)
     is_answered: bool = False
+    reply_bytes: int = 0
     computing_seconds: float = 0.0
     """Measured only for virtual time."""
 
@@ -125,16 +126,16 @@ class Scheduler:
                 self._has_replies.wait_for(lambda: self._ready(message_ids), seconds)
             self._is_streaming = True
 
-    def claim(self, message_ids: Collection[str]) -> list[PackedMessage]:
-        """The replies that have come, which are then forgotten."""
+    def claim(self, message_ids: Collection[str]) -> list[Delivery]:
+        """The deliveries that have a reply, which are then forgotten."""
         with self._lock:
-            replies = [self._unclaimed.pop(each).reply.result() for each in self._ready(message_ids)]
-            if not replies:
+            claimed = [self._unclaimed.pop(each) for each in self._ready(message_ids)]
+            if not claimed:
                 self._stop_streaming()
             elif self._unclaimed_bytes > _BACKLOG_BYTES:
                 self._has_work.notify_all()
-            self._unclaimed_bytes -= sum(reply.array_bytes() for reply in replies)
-            return replies
+            self._unclaimed_bytes -= sum(each.reply_bytes for each in claimed)
+            return claimed
 
     def close(self) -> None:
         with self._lock:
@@ -167,13 +168,14 @@ class Scheduler:
             self.answered += 1
             self.succeeded += reply.error is None
             self._unclaimed[delivery.message_id] = delivery
-            self._unclaimed_bytes += reply.array_bytes()
+            delivery.reply_bytes = reply.array_bytes()
+            self._unclaimed_bytes += delivery.reply_bytes
             delivery.reply.set_result(reply)
             self._has_replies.notify_all()
 
     def _release(self, delivery: Delivery) -> None:
         # The model is no longer needed, and the reply may wait long to be claimed.
-        delivery.message = delivery.message._replace(records=[])
+        delivery.message = PackedMessage(delivery.message.metadata, [])
         queue = self._queues[delivery.partition]
         queue.popleft()
         if queue:

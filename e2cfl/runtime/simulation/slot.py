@@ -91,11 +91,11 @@ class Slot:
             while batch:
                 began = self.busy_since = time.monotonic()
                 self._wait(batch, pool.request.options.client_seconds)
-                outcome: WorkerReply = self._channel.receive()
-                self._accept(batch, outcome)
+                outcome = WorkerReply(**self._channel.receive())
+                size = self._accept(batch, outcome)
                 if outcome.ends_batch:
                     return
-                self._let_replies_gather(len(batch), outcome)
+                self._let_replies_gather(len(batch), size, outcome.seconds)
             # It has gone on to a delivery that was taken back.
             self._stop(gently=False)
         except _Abandoned as reason:
@@ -106,11 +106,11 @@ class Slot:
             if not (exit_cause.out_of_memory and pool.make_room(self, batch[0])):
                 self._fail(batch.popleft(), flwr.CRASHED, f"its worker {exit_cause.cause}", began)
 
-    def _let_replies_gather(self, left: int, latest: WorkerReply) -> None:
+    def _let_replies_gather(self, left: int, size: int, seconds: float) -> None:
         """Sleep while replies come, up to the last: waking for each takes CPU time from the workers."""
-        count = min(left - 1, SOCKET_BYTES // (latest.reply.array_bytes() + len(latest.state or b"") + 2048))
+        count = min(left - 1, SOCKET_BYTES // (size + 2048))
         if count > 1 and not self._channel.is_readable(0):
-            time.sleep(min(0.7 * count * latest.seconds, _LONGEST_SLEEP_SECONDS))
+            time.sleep(min(0.7 * count * seconds, _LONGEST_SLEEP_SECONDS))
 
     def _wait(self, batch: deque[Delivery], seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -122,7 +122,8 @@ class Slot:
             if time.monotonic() > deadline:
                 raise _Abandoned(f"it was stopped after {seconds:g} s (--client-timeout)")
 
-    def _accept(self, batch: deque[Delivery], outcome: WorkerReply) -> None:
+    def _accept(self, batch: deque[Delivery], outcome: WorkerReply) -> int:
+        """Return the bytes that came."""
         pool, delivery = self._pool, batch[0]
         self._count(outcome.seconds)
         delivery.computing_seconds = outcome.computing_seconds
@@ -130,19 +131,20 @@ class Slot:
             # Its memory is free before the next try.
             self._stop(gently=False)
             if pool.make_room(self, delivery):
-                return
+                return 0
         if outcome.state is not None and not delivery.is_answered:
             pool.states.put(delivery.partition, outcome.state)
-        if outcome.reply.error:
-            pool.log_error(delivery, outcome.reply.error[1])
+        if outcome.error:
+            pool.log_error(delivery, outcome.error[1])
         elif self._worker and not self._is_measured and delivery.kind.startswith("train"):
             self._is_measured = True
             pool.add(pool.engine.more_places(self.place, self._worker))
-        pool.finish(batch.popleft(), outcome.reply, outcome.seconds)
+        pool.finish(batch.popleft(), delivery.message.reply(outcome.records, outcome.error), outcome.seconds)
         if outcome.outgrew:
             pool.warn_of_growth(*outcome.outgrew)
         if outcome.outgrew or outcome.broke_cuda or pool.request.options.fresh_workers:
             self._stop(gently=not outcome.broke_cuda)
+        return delivery.reply_bytes + len(outcome.state or b"")
 
     def _fail(self, delivery: Delivery, code: int, cause: str, began: float) -> None:
         if self._pool.is_closing:

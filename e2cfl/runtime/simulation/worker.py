@@ -19,7 +19,7 @@ from ..common.simulation_request import FIRST_NODE, RUN_ID, SimulationRequest
 from . import message_codec
 from .channel import Channel
 from .engine import Place
-from .message_codec import PackedMessage
+from .message_codec import PackedMessage, Records
 
 BATCH_LEASE_SECONDS = 0.1
 """A batch that has taken this long was misjudged: the rest of it goes back to the pool."""
@@ -29,6 +29,8 @@ SOCKET_BYTES = 400_000
 
 # Even small workers may grow this much: together, and each.
 _SHARED_GROWTH_BYTES, _LEAST_GROWTH_BYTES = 512 * 10**6, 64 * 10**6
+# Too short a time to fill more than a few megabytes.
+_CHECK_SECONDS = 0.003
 # As PyTorch, CUDA's libraries, TensorFlow and JAX put it. cuBLAS and cuDNN cannot start in a full GPU.
 _OUT_OF_MEMORY = re.compile(
     r"MemoryError|out of memory|allocate memory|_ALLOC_FAILED|ResourceExhaustedError|RESOURCE_EXHAUSTED: Out"
@@ -43,7 +45,10 @@ _CUDA_ERROR = re.compile(
 
 @dataclass
 class WorkerReply:
-    reply: PackedMessage
+    """It travels as a dict of what differs from the defaults, which pickles several times faster."""
+
+    records: Records | None = None
+    error: tuple[int, str] | None = None
     state: bytes | None = None
     """Empty for an empty state; None leaves the state as it was."""
     out_of_memory: bool = False
@@ -62,28 +67,28 @@ def serve(
     channel, clients, limit = Channel(connection), _Clients(request), _Limit(request, place)
     if connection.family == socket.AF_UNIX:
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BYTES)
-    is_first, own_time = True, OwnTime() if request.scenario else float
+    is_first, own_time = True, OwnTime() if request.scenario else None
     try:
         channel.send("ready")
         while True:
             batch = channel.receive_changes()
             batch_began = time.monotonic()
             while batch:
-                began, own_began = time.monotonic(), own_time()
+                began, own_began = time.monotonic(), own_time() if own_time else 0
                 outcome = clients.run(*batch.pop(0))
-                ended, outcome.computing_seconds = time.monotonic(), own_time() - own_began
-                outcome.seconds, outcome.outgrew = ended - began, limit.check()
+                ended = time.monotonic()
+                outcome["seconds"] = ended - began
+                if own_time:
+                    outcome["computing_seconds"] = own_time() - own_began
+                if outgrew := limit.check(ended):
+                    outcome["outgrew"] = outgrew
                 if is_first:
                     is_first = False
                     after_first()
-                if (
-                    outcome.outgrew
-                    or outcome.out_of_memory
-                    or outcome.broke_cuda
-                    or ended - batch_began > BATCH_LEASE_SECONDS
-                ):
+                is_unfit = outgrew or outcome.get("out_of_memory") or outcome.get("broke_cuda")
+                if is_unfit or ended - batch_began > BATCH_LEASE_SECONDS:
                     batch.clear()
-                outcome.ends_batch = not batch
+                outcome["ends_batch"] = not batch
                 channel.send(outcome)
     except (EOFError, OSError):
         return
@@ -101,9 +106,10 @@ class _Clients:
             self._load_error = str(error)
         gc.freeze()
 
-    def run(self, partition: int, turn: int, message: PackedMessage, state: bytes) -> WorkerReply:
+    def run(self, partition: int, turn: int, message: PackedMessage, state: bytes) -> dict[str, Any]:
+        """Return fields of a `WorkerReply`."""
         if self._load_error:
-            return _failure(message.error_reply(flwr.NOT_LOADED, self._load_error))
+            return _failure(flwr.NOT_LOADED, self._load_error)
         try:
             context = flwr.Context(
                 run_id=RUN_ID,
@@ -118,30 +124,33 @@ class _Clients:
             if not isinstance(reply, flwr.Message):
                 raise TypeError(f"the ClientApp returned {type(reply).__name__}, and not a Message")
             records = message_codec.pack(context.state)
-            packed = message.reply(reply)
+            outcome: dict[str, Any] = {"state": pickle.dumps(records) if records else b""}
+            if not reply.has_error():
+                return outcome | {"records": message_codec.pack(reply.content)}
             # An app may catch the error and reply with it.
-            is_broken = bool(packed.error and _CUDA_ERROR.search(packed.error[1] or ""))
-            return WorkerReply(packed, pickle.dumps(records) if records else b"", broke_cuda=is_broken)
+            is_broken = bool(_CUDA_ERROR.search(reply.error.reason or ""))
+            return outcome | {"error": (reply.error.code, reply.error.reason), "broke_cuda": is_broken}
         except (Exception, SystemExit) as error:
-            return _failure(message.error_reply(flwr.RAISED, app_traceback(error)))
+            return _failure(flwr.RAISED, app_traceback(error))
 
 
-def _failure(reply: PackedMessage) -> WorkerReply:
-    assert reply.error
+def _failure(code: int, reason: str) -> dict[str, Any]:
     # The indented lines are the app's source, which may name these errors only to catch them.
-    said = "\n".join(line for line in reply.error[1].splitlines() if not line.startswith(" "))
+    said = "\n".join(line for line in reason.splitlines() if not line.startswith(" "))
     is_full, is_broken = (bool(pattern.search(said)) for pattern in (_OUT_OF_MEMORY, _CUDA_ERROR))
-    return WorkerReply(reply, out_of_memory=is_full, broke_cuda=is_broken)
+    return {"error": (code, reason), "out_of_memory": is_full, "broke_cuda": is_broken}
 
 
 class _Limit:
     def __init__(self, request: SimulationRequest, place: Place) -> None:
         self._bytes, self._spare_bytes = request.options.worker_bytes, place.spare_bytes
         self._least_growth = max(_SHARED_GROWTH_BYTES * place.threads // cpus(), _LEAST_GROWTH_BYTES)
-        self._size = OwnSize()
+        self._size, self._checked = OwnSize(), 0.0
 
-    def check(self) -> tuple[int, int] | None:
-        size = self._size()
+    def check(self, now: float) -> tuple[int, int] | None:
+        if now < self._checked + _CHECK_SECONDS:
+            return None
+        size, self._checked = self._size(), now
         if self._bytes is None:
             self._bytes = size + min(max(size // 2, self._least_growth), self._spare_bytes // 2)
         if size > self._bytes:

@@ -28,7 +28,9 @@ def from_numpy(original: Call, known: dict[Any, Any], /, ndarray: Any) -> Any:
     key = (ndarray.shape, ndarray.dtype)
     if found := known.get(key):
         kind, dtype, stype, header = found
-        return kind(dtype, ndarray.shape, stype, b"".join([header, ndarray]))
+        array = object.__new__(kind)
+        vars(array).update(dtype=dtype, shape=ndarray.shape, stype=stype, data=b"".join([header, ndarray]))
+        return array
     array = original(ndarray)
     if len(known) < _MOST_HEADERS:
         known[key] = type(array), array.dtype, array.stype, array.data[: len(array.data) - ndarray.nbytes]

@@ -14,16 +14,26 @@ def patch_records(patches: Patches, _release: dict[str, Any]) -> None:
     """Drop the `cast(Callable[...], ...)` that Flower evaluates at each access, and cache arrays' headers."""
     records = import_module(flwr.RecordDict.__module__)
     _check_fields(flwr.RecordDict(), "_check_key_fn", "_check_value_fn", "_data")
-    view_class = records._SyncedDict
+    view_class, check_key = records._SyncedDict, records._check_key
+    _check_fields(flwr.RecordDict().array_records, "recorddict", "allowed_type")
 
     def set_item(record: Any, key: str, value: object) -> None:
         record._check_key_fn(key)
         record._check_value_fn(value)
         record._data[key] = value
 
-    def view_of(kind: type, content: Any) -> Any:
-        chosen = {name: record for name, record in content.items() if isinstance(record, kind)}
-        return _filled(view_class(content, kind), chosen)
+    def view_of(kind: type, check: Call, content: Any) -> Any:
+        # Flower's own refers to itself, so it would keep a reply's model until the collector's next pass.
+        view = object.__new__(view_class)
+        chosen = {name: record for name, record in content._data.items() if kind in type(record).__mro__}
+        vars(view).update(
+            _check_key_fn=check_key,
+            _check_value_fn=check,
+            _data=chosen,
+            recorddict=content,
+            allowed_type=kind,
+        )
+        return view
 
     methods = {
         "__setitem__": set_item,
@@ -37,7 +47,8 @@ def patch_records(patches: Patches, _release: dict[str, Any]) -> None:
     for name, method in methods.items():
         patches.replace(records.TypedDict, name, method)
     for kind, record_type in flwr.RECORD_TYPES.items():
-        patches.replace(flwr.RecordDict, f"{kind}_records", property(partial(view_of, record_type)))
+        check = view_class(flwr.RecordDict(), record_type).check_value
+        patches.replace(flwr.RecordDict, f"{kind}_records", property(partial(view_of, record_type, check)))
     patches.around(flwr.Array, "numpy", arrays.to_numpy)
     from_numpy = partial(arrays.from_numpy, flwr.Array.from_numpy_ndarray, {})
     patches.replace(flwr.Array, "from_numpy_ndarray", staticmethod(from_numpy))
