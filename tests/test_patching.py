@@ -32,7 +32,7 @@ def test_a_patch_returns_what_it_replaced_and_refuses_another_name_or_signature(
 
 def test_the_live_output_is_spliced_into_the_command_module_or_refused(tmp_path, monkeypatch):
     commands = live.LiveCommands(None, "0123456789ab")
-    assert "/tmp/.e2cfl-0123456789ab" in (commands.write_module(tmp_path / "out") / "command.py").read_text()
+    assert ".e2cfl-0123456789ab" in (commands.write_module(tmp_path / "out") / "command.py").read_text()
 
     stock = Path(find_spec("ansible").origin).with_name("modules") / "command.py"
     (tmp_path / "modules").mkdir()

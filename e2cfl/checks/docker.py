@@ -1,13 +1,14 @@
-"""Docker on local hosts, where no engine runs."""
+"""Docker on hosts where no engine can run."""
 
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from e2cfl.checks.ansible_files import text_of
+from e2cfl.checks.peers import Peers
 from e2cfl.checks.steps import Play, Step
 from e2cfl.deployment.plan import Plan
-from e2cfl.scenario.machines import DEFAULT_PROVIDER
+from e2cfl.providers.capabilities import Cannot
 from e2cfl.scenario.problems import Position, Problem
 from e2cfl.scenario.tasks import runs_on_controller
 
@@ -17,29 +18,32 @@ _CALL = re.compile(
 )
 _IN_PYTHON = re.compile(r"\b(?:deploy_docker|Docker|docker_\w+)\(")
 _OWN_ENGINE = re.compile(r"\bdockerd\b|DOCKER_HOST|docker_host|podman-docker")
-_MESSAGE = "{} needs a Docker engine, and local hosts run none"
-_HINT = "it will fail here, and so will what depends on it: try that part on hosts that have Docker"
 
 
-def docker_warnings(plan: Plan, plays: Sequence[Play]) -> Iterator[Problem]:
+def docker_warnings(plan: Plan, plays: Sequence[Play], peers: Peers) -> Iterator[Problem]:
     """Warn once, of the first thing that will need an engine."""
     scenario = plan.scenario
-    local = {
-        each.name: each for part in plan.parts if part.name == DEFAULT_PROVIDER for each in part.machines
-    }
-    if not local or _OWN_ENGINE.search("\n".join(scenario.roots["workflow"].document.lines)):
+    abilities = [(each, plan.capabilities(each, as_run=True).docker) for each in peers.services("all")]
+    lacking = {each.service.lower(): can for each, can in abilities if isinstance(can, Cannot)}
+    if not lacking or _OWN_ENGINE.search("\n".join(scenario.roots["workflow"].document.lines)):
         return
-    for service in dict.fromkeys(machine.service.lower() for machine in local.values()):
+    for service, cannot in lacking.items():
         if (file := scenario.selection.plugins.get(service)) and (line := _first_call(file)):
-            position = Position(file, line)
-            yield Problem(position, "no-docker", _MESSAGE.format("this plugin"), _HINT, "warning")
+            yield _warning(Position(file, line), "plugin", cannot)
             return
     for play in plays:
-        machines = scenario.selection.machines(play.entry.section.hosts)
-        is_local = any(each.name in local for each in machines) if machines else plan.rehearsal
-        if step := next(filter(_calls_docker, play.steps if is_local else ()), None):
-            yield step.where.warning("no-docker", _MESSAGE.format("this task"), _HINT)
-            return
+        # In a rehearsal, the hosts that plugins add are local too.
+        hosts = peers.services(play.entry.section.hosts) or peers.services("all")[: plan.rehearsal]
+        for can in (plan.capabilities(each, as_run=True).docker for each in hosts):
+            if isinstance(can, Cannot) and (step := next(filter(_calls_docker, play.steps), None)):
+                yield _warning(step.where.position(), "task", can)
+                return
+
+
+def _warning(position: Position, subject: str, cannot: Cannot) -> Problem:
+    message = f"this {subject} needs a Docker engine, and {cannot.reason}"
+    hint = f"it will fail here, and so will what depends on it: {cannot.hint}"
+    return Problem(position, "no-docker", message, hint, "warning")
 
 
 def _first_call(plugin: Path) -> int | None:

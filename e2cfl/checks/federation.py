@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from e2cfl.checks.peers import Peers
-from e2cfl.checks.reachability import G5K, NETWORK_KEYS, SCALEWAY, settings_of
+from e2cfl.checks.reachability import obstacles
 from e2cfl.checks.steps import Play, Step
 from e2cfl.deployment.plan import Plan
 from e2cfl.errors import listing
@@ -53,25 +53,7 @@ def run_config_plays(scenario: Scenario) -> list[Play]:
 
 def _path_problems(plan: Plan, entry: Entry, flower: FlowerSection, peers: Peers) -> Iterator[Problem]:
     where, server = entry.where / "flower" / "clients", peers.services(entry.section.hosts)[0]
-    clients = peers.services(flower.clients)
-    if plan.lost & NETWORK_KEYS or not all(each.provider in plan.providers for each in (server, *clients)):
-        return
-    outsider = next((each for each in clients if each.provider != server.provider), None)
-    if outsider and server.provider == SCALEWAY and settings_of(plan, SCALEWAY).private:
-        message = f"{server.name} has a private address, which {outsider.name} cannot reach"
-        problem = where.warning("unreachable", message, "use `architecture: standalone`")
-        yield problem.stopping_deploy(outsider.provider == G5K)
-    # Only a cloud's hosts are sure to be outside: the user's own may be on Grid'5000 or its VPN.
-    outsider = next((each for each in clients if each.provider == SCALEWAY), None)
-    if server.provider != G5K or not outsider:
-        return
-    for machine in (server, *clients):
-        if plan.providers[machine.provider].gives_ipv6(machine) is False and "ipv6" not in plan.lost:
-            message = f"{machine.name} gets no IPv6 address, and Grid'5000 admits only IPv6 from outside"
-            hint = f"set `ipv6: true` under `{machine.provider}`"
-            yield where.warning("unreachable", message, hint).stopping_deploy()
-    rules = [rule for rule in settings_of(plan, G5K).firewall_rules if rule.covers(server.service)]
-    if not any(rule.proto == "all" or (flower.port in rule.ports and rule.proto != "udp") for rule in rules):
-        message = f"{outsider.name} dials port {flower.port} of {server.name}, and no firewall rule opens it"
-        hint = f"add {{services: [{server.service}], ports: [{flower.port}]}} to `firewall_rules` under `g5k`"
-        yield where.warning("closed-port", message, hint).stopping_deploy()
+    clients = {each.provider: each for each in reversed(peers.services(flower.clients))}
+    for client in clients.values():
+        for obstacle in obstacles(plan, client, server, flower.port):
+            yield obstacle.at(where.position())

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from e2cfl.checks.ansible_files import text_of
 from e2cfl.checks.peers import Peers
-from e2cfl.checks.reachability import G5K, SCALEWAY, settings_of
 from e2cfl.checks.steps import Play, Step
 from e2cfl.deployment.plan import Plan
 from e2cfl.flower import commands
@@ -65,19 +64,8 @@ def _runs_once(step: Step) -> bool:
 
 def _exposure(plan: Plan, step: Step, ports: set[int], servers: Sequence[Machine]) -> Iterator[Problem]:
     for server in servers:
-        settings, sources = settings_of(plan, server.provider), []
-        if settings and server.provider == G5K:
-            rules = [
-                rule
-                for rule in settings.firewall_rules
-                if rule.covers(server.service) and rule.proto != "udp"
-            ]
-            sources = [rule.src_addr for rule in rules if rule.proto == "all" or ports & {*rule.ports}]
-        elif settings and server.provider == SCALEWAY:
-            rules = [
-                rule for rule in settings.ports_to_open if rule.applies_to(server) and rule.protocol != "udp"
-            ]
-            sources = [rule.src_addr for rule in rules if rule.private in ports]
+        openings = plan.capabilities(server).openings
+        sources = [each.sources for each in openings if any(each.opens(server, port) for port in ports)]
         if wide := [prefix for each in sources for prefix in each if int(prefix.rpartition("/")[2]) <= 3]:
             message = f"this SuperLink is open to {wide[0]}: anyone can run code on it and on its clients"
             hint = "remove `src_addr` from the rule; the deployment's own hosts are always admitted"

@@ -19,8 +19,8 @@ def monitoring_problems(plan: Plan) -> Iterator[Problem]:
             message = f"e2cfl cannot collect '{key}' data"
             yield (root / key).error("unsupported", message, f"remove it; {_INSTEAD}", of_key=True)
     if layers.kwollect:
-        hint = ""
-        if not any(each.provider == "g5k" for each in opted_in(plan.scenario.machines, "k_monitor")):
+        hint, measured = "", opted_in(plan.scenario.machines, "k_monitor")
+        if not any(plan.capabilities(each).power_sensors for each in measured):
             hint = "give a `g5k` service the role `k_monitor`, or remove it"
         elif plan.rehearsal:
             hint = "the rehearsal runs without it"

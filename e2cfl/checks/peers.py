@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from e2cfl.deployment.plan import Plan
+from e2cfl.providers.capabilities import Cannot
 from e2cfl.scenario.machines import Machine
 from e2cfl.scenario.problems import Problem
 from e2cfl.scenario.workflow import Entry
@@ -27,7 +28,7 @@ class Peers:
     """Answers are kept by selector, so that many entries over many hosts stay cheap."""
 
     def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+        self._plan, self.capabilities = plan, plan.capabilities
         self._selection = plan.scenario.selection
         self._services: dict[tuple[str, int | None], tuple[Machine, ...]] = {}
         self._numbered: dict[str, dict[str, Machine]] = {}
@@ -67,15 +68,13 @@ class Peers:
     def lack(self, binding: Binding, field: str) -> tuple[str, str] | None:
         """Say why a host is sure not to have that field, and what to do."""
         for machine in binding.services:
-            provider = self._plan.providers.get(machine.provider)
-            if provider is None or self._plan.lost & {"ipv6", "architecture", "environment"}:
+            if self._plan.lost & {"ipv6", "architecture", "environment"}:
                 continue
-            if field == G5K_NAME and machine.provider != "g5k":
+            can = self.capabilities(machine)
+            if field == G5K_NAME and can.fields is not None and field not in can.fields:
                 return f"{machine.name} is not on Grid'5000", "use `url6` or `__address6__`"
-            if field in ("url6", "__address6__") and provider.gives_ipv6(machine) is False:
-                is_private = getattr(provider.settings, "private", False)
-                fix = "`architecture: standalone` and `ipv6: true`" if is_private else "`ipv6: true`"
-                return f"{machine.name} gets no IPv6 address", f"set {fix} under `{machine.provider}`"
+            if field in ("url6", "__address6__") and isinstance(can.ipv6, Cannot):
+                return f"{machine.name} gets no IPv6 address", can.ipv6.hint
         return None
 
     def dependency_problems(self, entry: Entry) -> Iterator[Problem]:
@@ -98,8 +97,7 @@ class Peers:
                 and self._selection.is_complete
             ):
                 selected = self._selection.machines(each.service_selector)
-                # Two static hosts can be one machine.
-                may_share = any(machine.provider == "static" for machine in binding.services)
+                may_share = any(self.capabilities(machine).overlapping_hosts for machine in binding.services)
                 if not may_share and {m.name for m in dependants}.isdisjoint(m.name for m in selected):
                     message = f"no host of '{entry.section.hosts}' has the address of one selected here"
                     report = where.warning if self._selection.plugin_hosts else where.error

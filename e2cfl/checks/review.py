@@ -16,6 +16,7 @@ from e2cfl.checks.monitoring import monitoring_problems
 from e2cfl.checks.overridden import overridden_warnings
 from e2cfl.checks.peers import Peers
 from e2cfl.checks.plugins import plugin_problems
+from e2cfl.checks.privileges import privilege_problems
 from e2cfl.checks.reachability import reachability_warnings
 from e2cfl.checks.shared_home import shared_home_warnings
 from e2cfl.checks.sources import Sources
@@ -84,7 +85,8 @@ def review(
     yield from plugin_problems(scenario, is_deploying)
     yield from host_name_warnings(scenario, plays)
     yield from device_problems(scenario, app_confs)
-    yield from docker_warnings(plan, plays)
+    yield from docker_warnings(plan, plays, peers)
+    yield from privilege_problems(plan, plays, peers)
     yield from flower_warnings(plan, plays, peers, artifacts_dir)
     yield from federation_problems(plan, peers, artifacts_dir, is_deploying)
     for play in run_config_plays(scenario):

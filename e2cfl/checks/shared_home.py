@@ -1,10 +1,9 @@
-"""Tasks that look on a host for this machine's files, as only Grid'5000's shared home lets them."""
+"""Tasks that look on a host for this machine's files, as only a shared home lets them."""
 
 import re
 from collections.abc import Iterator
 
 from e2cfl.checks.peers import Peers
-from e2cfl.checks.reachability import G5K
 from e2cfl.checks.steps import Play, Step
 from e2cfl.scenario.problems import Problem
 from e2cfl.scenario.tasks import runs_on_controller
@@ -14,13 +13,16 @@ _SHARED_FOLDER = re.compile(r"/home/|/srv/storage/")
 
 
 def shared_home_warnings(play: Play, peers: Peers) -> Iterator[Problem]:
-    is_on_g5k = any(each.provider == G5K for each in peers.services(play.entry.section.hosts))
+    hosts = peers.services(play.entry.section.hosts)
+    shares_files = any(peers.capabilities(each).shared_file_system for each in hosts)
     for step in play.steps:
         for option, remedy in _paths_on_a_host(step):
             path = play.fill(str(step.arguments.get(option, "")), step, {})
-            if step.action and (_OUR_FOLDER.match(path) or (is_on_g5k and _SHARED_FOLDER.match(path))):
+            if step.action and (_OUR_FOLDER.match(path) or (shares_files and _SHARED_FOLDER.match(path))):
                 message = f"'{option}' is a path on a host, and not on this machine"
-                hint = f"it counts on Grid'5000's shared home; unless you deploy from a frontend, {remedy}"
+                hint = (
+                    f"it counts on a shared home; unless you deploy from the cluster's login host, {remedy}"
+                )
                 yield (step.action[2] / option).warning("shared-home", message, hint)
 
 

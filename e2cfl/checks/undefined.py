@@ -33,8 +33,6 @@ _DISTINCT_FACTS = frozenset(
         "processor_vcpus",
     )
 )
-# Another provider may give its hosts fields of its own.
-_WITH_NO_OTHER_FIELDS = ("local", "static", "g5k", "scalewayinstances")
 
 
 @dataclass(frozen=True)
@@ -176,10 +174,14 @@ class VariableChecker:
         services = binding.services or selection.plugin_hosts.values()
         if hasattr(dict, field) or any(selection.plugin_mentions(each.service, field) for each in services):
             return None
+        added = [self._peers.capabilities(each).fields for each in services]
+        if any(field in each for each in added if each):
+            return None
         meant = typo_of(field, FIELDS) or _short_typo(field)
-        may_be_added = not services or any(
-            each.service.lower() in selection.plugins or each.provider not in _WITH_NO_OTHER_FIELDS
-            for each in services
+        may_be_added = (
+            not services
+            or None in added
+            or any(each.service.lower() in selection.plugins for each in services)
         )
         is_fatal = use.is_certain and not may_be_added
         # A plugin's field is used in many tasks, and one warning says it all.

@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 
 from e2cfl.errors import ProviderError, suggest
 from e2cfl.providers.base import Journal, Provider, ProviderSettings, Shell
+from e2cfl.providers.capabilities import Capabilities
 from e2cfl.providers.values import Host, Login, Request, Resource
 from e2cfl.scenario.document import Where
 from e2cfl.scenario.machines import Machine
@@ -65,6 +66,7 @@ class StaticSettings(ProviderSettings):
 
 class StaticProvider(Provider[StaticSettings]):
     settings_model = StaticSettings
+    capabilities = Capabilities(overlapping_hosts=True, fields=())
     boot_seconds = 10
 
     def problems(self, machines: Sequence[Machine], block: Where) -> Iterator[Problem]:

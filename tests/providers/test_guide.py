@@ -3,7 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.providers.contract import ProviderContract
+from e2cfl.providers.testing import ProviderContract
 
 CHECKOUT = Path(__file__).parents[2]
 

@@ -5,7 +5,7 @@ import pytest
 from e2cfl.progress import Progress
 from e2cfl.providers.base import Context
 from e2cfl.providers.local.provider import LocalProvider, LocalSettings
-from tests.providers.contract import MemoryJournal, ProviderContract, Rig
+from e2cfl.providers.testing import MemoryJournal, ProviderContract, Rig
 
 
 class TestLocal(ProviderContract):

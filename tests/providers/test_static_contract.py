@@ -3,7 +3,7 @@ import pytest
 from e2cfl.progress import Progress
 from e2cfl.providers.base import Context
 from e2cfl.providers.static import StaticProvider, StaticSettings
-from tests.providers.contract import ProviderContract, Rig
+from e2cfl.providers.testing import ProviderContract, Rig
 
 
 class TestStatic(ProviderContract):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from e2cfl.errors import ProviderError, listing
 from e2cfl.providers.base import Context, Journal, Provider, Shell
+from e2cfl.providers.capabilities import Cannot, Capabilities, Opening
 from e2cfl.providers.g5k.placement import ClusterRequest, cluster_of, demands, ipv6_name
 from e2cfl.providers.g5k.problems import scenario_problems
 from e2cfl.providers.g5k.settings import DEFAULT_WALLTIME, G5kService, G5kSettings
@@ -55,8 +56,27 @@ class G5kProvider(Provider[G5kSettings]):
     def problems(self, machines: Sequence[Machine], block: Where) -> Iterable[Problem]:
         return scenario_problems(self.settings, machines, block)
 
-    def gives_ipv6(self, machine: Machine) -> bool:
-        return self.settings.ipv6
+    @cached_property
+    def capabilities(self) -> Capabilities:
+        return Capabilities(
+            root=True,
+            shaping=True,
+            ipv6=self.settings.ipv6 or Cannot("it is off", "set `ipv6: true` under `g5k`"),
+            inbound_ipv4=Cannot(
+                "Grid'5000 admits only IPv6 from outside", "set `ipv6: true` for both providers"
+            ),
+            inbound_ipv6=True,
+            own_network=True,
+            openings=tuple(
+                Opening(rule.applies_to, None if rule.proto == "all" else rule.ports, rule.src_addr)
+                for rule in self.settings.firewall_rules
+                if rule.proto != "udp"
+            ),
+            closed_port_hint="add {{services: [{service}], ports: [{port}]}} to `firewall_rules` under `g5k`",
+            shared_file_system=True,
+            power_sensors=True,
+            fields=("__g5k_ipv6_address__",),
+        )
 
     def describe(self, machine: Machine) -> str:
         return cluster_of(machine, self.settings.cluster) or ""

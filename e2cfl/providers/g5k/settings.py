@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from e2cfl.providers.base import ProviderSettings
+from e2cfl.scenario.machines import Machine
 from e2cfl.scenario.section import Many, Port, Section, Walltime, matching
 
 PARIS = ZoneInfo("Europe/Paris")
@@ -65,6 +66,9 @@ class FirewallRule(Section):
 
     def covers(self, service: str) -> bool:
         return service.lower() in map(str.lower, self.services)
+
+    def applies_to(self, machine: Machine) -> bool:
+        return self.covers(machine.service)
 
 
 class G5kSettings(ProviderSettings):

@@ -51,6 +51,8 @@ def boot(index: int, testbed: dict[str, Any], layers: list[Layer]) -> None:
     _mount_system(disk, root, layers, testbed["rootless"])
     _mount_kernel_folders(root, testbed["rootless"])
     host_key = Path(f"host-key-{index}").read_text()
+    for target, source in testbed["writable"].items():
+        kernel.bind(Path(source), within(root, target))
     for number, target in enumerate(testbed["mounts"]):
         kernel.bind(shared_folder(number), within(root, target))
     # Hosts share apps' environments with each other and with later runs.
@@ -63,7 +65,9 @@ def boot(index: int, testbed: dict[str, Any], layers: list[Layer]) -> None:
         relay = [f"TCP-LISTEN:{port},bind=127.0.0.1,fork", f"TCP:{addresses.MACHINE_LOOPBACK}:{port}"]
         subprocess.Popen(["socat", *relay], env={"PATH": SYSTEM_PATH})
     sshd = [program("sshd"), "-D", "-e", "-f", "/etc/e2cfl/sshd_config"]
-    os.execve(program("catatonit"), ["init", "--", *sshd], {"PATH": SYSTEM_PATH})
+    script = testbed["scripts"].get(testbed["names"][index])
+    main = ["/bin/sh", "-ec", script, "sh", *sshd] if script else sshd
+    os.execve(program("catatonit"), ["init", "--", *main], {"PATH": SYSTEM_PATH})
 
 
 def _raise_link(index: int, egress: bool) -> None:

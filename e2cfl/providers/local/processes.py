@@ -45,9 +45,6 @@ def proxy_command(tag: str, hub: int, address: str) -> tuple[str, ...]:
     return (*nsenter_command(hub), *relay)
 
 
-door = proxy_command
-
-
 def nsenter_command(hub: int) -> tuple[str, ...]:
     """The start of a command line that runs in the hub's network."""
     as_user = ("--user", "--preserve-credentials") if user_namespace() else ()

@@ -1,4 +1,3 @@
-import json
 import os
 import re
 import shutil
@@ -10,10 +9,11 @@ from pathlib import Path
 from pydantic import Field
 
 from e2cfl.errors import ProviderError
-from e2cfl.files import private_folder, write_atomically
+from e2cfl.files import private_folder
 from e2cfl.providers.base import Detour, Journal, Provider, ProviderSettings
+from e2cfl.providers.capabilities import Cannot, Capabilities
 from e2cfl.providers.local import addresses, requirements
-from e2cfl.providers.values import Check, Host, Label, Login, Offer, Request, Resource
+from e2cfl.providers.values import Check, Host, Label, Offer, Request, Resource
 from e2cfl.scenario.document import Where
 from e2cfl.scenario.machines import Machine
 from e2cfl.scenario.problems import Problem
@@ -27,6 +27,13 @@ class LocalSettings(ProviderSettings):
 
 class LocalProvider(Provider[LocalSettings]):
     settings_model = LocalSettings
+    capabilities = Capabilities(
+        root=True,
+        shaping=True,
+        ipv6=True,
+        docker=Cannot("local hosts run none", "try that part on hosts that have Docker"),
+        fields=(),
+    )
     release_order = ("testbed", "disks")
 
     def problems(self, machines: Sequence[Machine], block: Where) -> Iterator[Problem]:
@@ -36,9 +43,6 @@ class LocalProvider(Provider[LocalSettings]):
                 yield (block / "mounts" / index).warning(
                     "missing-path", message, "create it before deploying"
                 )
-
-    def gives_ipv6(self, machine: Machine) -> bool:
-        return True
 
     def describe(self, machine: Machine) -> str:
         return "namespace"
@@ -56,10 +60,7 @@ class LocalProvider(Provider[LocalSettings]):
         return [replace(offer, obstacle="\n".join(obstacles)) for offer in super().quote(request)]
 
     def create(self, request: Request, journal: Journal) -> list[Host]:
-        from e2cfl.cache import cache_folder
-        from e2cfl.keys import ensure_key_pair
-        from e2cfl.providers.local import inherit, processes
-        from e2cfl.runtime.common.host_survey import CACHE_VARIABLE
+        from e2cfl.providers.local.testbed import Testbed
 
         testbed, disks = (_resource(kind, request.label) for kind in self.release_order)
         # Hosts that an interrupted attempt left may be half built, and new ones take a second.
@@ -68,34 +69,15 @@ class LocalProvider(Provider[LocalSettings]):
             journal.record(resource)
         folder = private_folder(private_folder(self.context.state_dir) / _tag(request.label))
         names = [machine.name for machine in request.machines]
-        host_keys = [ensure_key_pair(folder / f"host-key-{index}") for index in range(len(names))]
-        inherited = inherit.from_machine(names)
-        specification = {
-            "marker": processes.marker(_tag(request.label)),
-            "names": names,
-            "authorized_key": request.public_key,
-            "egress": self.settings.egress,
-            "rootless": os.geteuid() != 0,
-            "environment": inherited.environment | {CACHE_VARIABLE: str(cache_folder())},
-            "cache": str(cache_folder()),
-            "home_files": inherited.home_files,
-            "loopback_ports": inherited.loopback_ports if self.settings.egress else [],
-            "mounts": sorted({str(path) for path in [*self._mounts(), *inherited.paths]}),
-        }
-        write_atomically(folder / "testbed.json", json.dumps(specification))
-        hub = processes.start_hub(_tag(request.label), folder)
-        if self.settings.egress:
-            processes.start_uplink(_tag(request.label), folder, hub, bool(inherited.loopback_ports))
+        wanted = Testbed(names, request.public_key, self.settings.egress, self._mounts())
+        logins = wanted.start(_tag(request.label), folder, request.private_key)
         for resource in (testbed, disks):
             journal.record(replace(resource, id=resource.name))
         hosts = []
-        for index, name in enumerate(names):
-            ipv4, ipv6 = addresses.ipv4(index), addresses.ipv6(index)
-            door = processes.door(_tag(request.label), hub, ipv4)
-            login = Login(ipv4, keys=(request.private_key,), proxy_command=door, host_key=host_keys[index])
+        for index, (name, login) in enumerate(zip(names, logins, strict=True)):
             # A rehearsal needs the fields that only Grid'5000 would give.
             fields = {"gateway": addresses.HUB_IPV4, "__g5k_ipv6_address__": addresses.ipv6_name(name)}
-            hosts.append(Host(name, login, ipv4, ipv6, fields))
+            hosts.append(Host(name, login, login.address, addresses.ipv6(index), fields))
         return hosts
 
     def check_detours(self, detours: Sequence[Detour]) -> None:
@@ -122,7 +104,7 @@ class LocalProvider(Provider[LocalSettings]):
         if resource.kind == "testbed":
             processes.stop(_tag(resource.label))
         else:
-            _remove_disks(self.context.state_dir / _tag(resource.label))
+            remove_disks(self.context.state_dir / _tag(resource.label))
 
     def _mounts(self) -> list[Path]:
         return [Path(os.path.normpath(self.context.path(folder))) for folder in self.settings.mounts]
@@ -136,7 +118,7 @@ def _resource(kind: str, label: Label) -> Resource:
     return Resource(kind, label.deployment, label)
 
 
-def _remove_disks(folder: Path) -> None:
+def remove_disks(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     if folder.exists():
         # What hosts wrote as other users belongs to the subordinate ids, which only a user namespace has.

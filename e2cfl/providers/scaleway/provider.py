@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from e2cfl.errors import ProviderError
 from e2cfl.providers.base import Journal, Provider, Shell
+from e2cfl.providers.capabilities import Ability, Cannot, Capabilities, Opening
 from e2cfl.providers.scaleway.credentials import any_configured, load_credentials, with_key_of_profile
 from e2cfl.providers.scaleway.estimate import estimate
 from e2cfl.providers.scaleway.problems import block_problems, port_problems, service_problems
@@ -45,8 +46,30 @@ class ScalewayProvider(Provider[ScalewaySettings]):
         for machine in {machine.where.path: machine for machine in ours}.values():
             yield from service_problems(machine, self._build(machine), block)
 
-    def gives_ipv6(self, machine: Machine) -> bool:
-        return self.settings.routed_ipv6
+    @cached_property
+    def capabilities(self) -> Capabilities:
+        settings = self.settings
+        ipv6: Ability = settings.ipv6 or Cannot("it is off", f"set `ipv6: true` under `{NAME}`")
+        inbound: Ability = True
+        if settings.private:
+            hint = f"set `architecture: standalone` and `ipv6: true` under `{NAME}`"
+            ipv6 = Cannot("`private_network` hosts have no IPv6", hint)
+            inbound = Cannot("it has a private address", "use `architecture: standalone`")
+        return Capabilities(
+            root=True,
+            shaping=True,
+            extension=True,
+            ipv6=ipv6,
+            inbound_ipv4=inbound,
+            inbound_ipv6=inbound,
+            own_network=True,
+            openings=tuple(
+                Opening(rule.applies_to, (rule.private,), rule.src_addr)
+                for rule in settings.ports_to_open
+                if rule.protocol != "udp"
+            ),
+            fields=(),
+        )
 
     def describe(self, machine: Machine) -> str:
         return self._build(machine).type

@@ -47,7 +47,7 @@ IPv4 into Grid'5000:
 no IPv6 to dial from:
   layers: {"    ipv6: true\nlayers": "    ipv6: «false¦true»\nlayers"}
   tasks: "- command: nc {{ server.url6 }}:9092"
-  gives: warning[unreachable] has no IPv6 address
+  gives: warning[unreachable] gets no IPv6 address
   at: url6
 a private network that needs Grid'5000:
   layers: {"    ipv6: true\nlayers": "    architecture: «private_network¦standalone»\nlayers"}

@@ -9,11 +9,11 @@ from e2cfl.progress import Progress
 from e2cfl.providers.base import Context
 from e2cfl.providers.g5k import G5kProvider
 from e2cfl.providers.g5k.settings import G5kSettings
+from e2cfl.providers.testing import MemoryJournal
 from e2cfl.providers.values import Label, Request
 from e2cfl.scenario.machines import Machine
 from tests.fakes.api import Reply
 from tests.fakes.g5k import FakeG5k
-from tests.providers.contract import MemoryJournal
 
 DEPLOY = {"job_type": ["deploy"], "env_name": "debian12-min"}
 LABEL = Label("00112233aabb", "ada@laptop")

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.providers.contract import ProviderContract, Rig
+from e2cfl.providers.testing import ProviderContract, Rig
 from tests.providers.g5k.bench import DEPLOY
 
 

@@ -7,9 +7,9 @@ import pytest
 
 from e2cfl.errors import ProviderError
 from e2cfl.providers.g5k import api
+from e2cfl.providers.testing import MemoryJournal
 from e2cfl.providers.values import Host, Login
 from tests.fakes.api import Reply
-from tests.providers.contract import MemoryJournal
 from tests.providers.g5k.bench import DEPLOY, LABEL, fault_at, service
 
 SETTINGS = DEPLOY | {"ipv6": True, "firewall_rules": [{"services": ["Server"], "ports": [9092]}]}

@@ -7,8 +7,8 @@ from e2cfl import parallel
 from e2cfl.progress import Progress
 from e2cfl.providers.base import Context
 from e2cfl.providers.scaleway import ScalewayProvider
+from e2cfl.providers.testing import Rig
 from tests.fakes.scaleway import FakeScaleway
-from tests.providers.contract import Rig
 
 
 @dataclass

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.providers.contract import ProviderContract
+from e2cfl.providers.testing import ProviderContract
 
 
 class TestStandalone(ProviderContract):

@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 
 from e2cfl.errors import ProviderError
+from e2cfl.providers.testing import MemoryJournal
 from e2cfl.providers.values import Host, Login
 from tests.fakes.machines import Allow
-from tests.providers.contract import MemoryJournal
 
 TWO_ZONES = ["fr-par-1", "fr-par-2"]
 SSH = Allow("0.0.0.0/0", "tcp", (22, 22))

@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from e2cfl.providers.scaleway.prices import listed_types
+from e2cfl.providers.testing import MemoryJournal
 from tests.fakes.api import Reply
-from tests.providers.contract import MemoryJournal
 
 
 def route_of(method, path, status):

@@ -8,8 +8,8 @@ import pytest
 
 from e2cfl.errors import ProviderError
 from e2cfl.providers.scaleway import api, waiting
+from e2cfl.providers.testing import MemoryJournal
 from tests.fakes.api import Reply
-from tests.providers.contract import MemoryJournal
 
 ARCHITECTURES = ["standalone", "private_network"]
 FAILURE = Reply({"message": "internal error", "type": "internal_error"}, 500)

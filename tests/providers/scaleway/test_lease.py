@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from e2cfl.errors import ProviderError
+from e2cfl.providers.testing import MemoryJournal
 from tests.fakes.scaleway import SECRET_KEY, TIMER_KEY
-from tests.providers.contract import MemoryJournal
 
 HOUR = timedelta(hours=1)
 

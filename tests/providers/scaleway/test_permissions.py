@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from e2cfl.errors import ProviderError
+from e2cfl.providers.testing import MemoryJournal
 from tests.fakes.scaleway import SECRET_KEY, TIMER_KEY
-from tests.providers.contract import MemoryJournal
 
 STANDALONE = ["InstancesFullAccess", "BlockStorageFullAccess"]
 PRIVATE = [*STANDALONE, "PrivateNetworksFullAccess", "VPCGatewayFullAccess", "IPAMReadOnly"]

@@ -1,7 +1,7 @@
 import pytest
 
 from e2cfl.errors import ProviderError
-from tests.providers.contract import MemoryJournal
+from e2cfl.providers.testing import MemoryJournal
 
 L4 = "L4-1-24G"
 

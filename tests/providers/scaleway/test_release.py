@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from e2cfl.errors import ProviderError
+from e2cfl.providers.testing import MemoryJournal
 from tests.fakes.scaleway import OTHER_PROJECT
-from tests.providers.contract import MemoryJournal
 
 
 @pytest.fixture
