@@ -3,11 +3,12 @@ BIN := .venv/bin
 # One worker more than two cores, since the tests on hosts spend part of their time waiting.
 WORKERS ?= 3
 PYTEST = $(BIN)/pytest -n $(WORKERS) --dist worksteal
+SLURM_PACKAGES := munge slurm-client slurmctld slurmd
 
 # The development tools cache their bytecode at first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup system-packages demo test test-slow test-faults test-releases lint
+.PHONY: setup system-packages demo test test-slow test-faults test-releases test-slurm local-slurm lint
 
 setup: system-packages .venv/installed
 
@@ -33,7 +34,7 @@ else
 endif
 
 test-slow: setup
-	@scripts/install-system-packages chromium chromium-driver fonts-dejavu-core
+	@scripts/install-system-packages chromium chromium-driver fonts-dejavu-core $(SLURM_PACKAGES)
 	$(PYTEST) -m slow
 
 test-faults: setup
@@ -41,6 +42,14 @@ test-faults: setup
 
 test-releases: setup
 	E2CFL_RELEASES="1.13 1.18 1.22 1.25 1.30 1.36 1.42" $(PYTEST) tests/e2e/flower/test_releases.py
+
+test-slurm: setup
+	@scripts/install-system-packages $(SLURM_PACKAGES)
+	E2CFL_ALL_SLURM=1 $(PYTEST) tests/e2e/slurm
+
+local-slurm: setup
+	@scripts/install-system-packages $(SLURM_PACKAGES)
+	$(BIN)/e2cfl local-slurm
 
 lint: setup
 	$(BIN)/ruff check .

@@ -13,6 +13,7 @@ from e2cfl.deployment.journal import Journal, Record, all_records
 from e2cfl.deployment.state import State
 from e2cfl.deployment.watchdog_failure import read_failure
 from e2cfl.errors import E2cflError, counted, listing
+from e2cfl.providers.shared_login import has_terminal, open_shared_login
 from e2cfl.scenario.selectors import HostIndex
 
 
@@ -26,11 +27,19 @@ def live_journal(scenario_dir: Path, only_rehearsal: bool) -> Journal:
     """Open the real deployment's journal if there is one, or else the rehearsal's."""
     for state in states_of(scenario_dir, only_rehearsal):
         if journal := Journal.open(state):
+            open_logins(journal.record)
             return journal
     raise E2cflError(
         f"nothing is deployed from {scenario_dir}",
         other_deployments() or "`e2cfl deploy` starts the hosts",
     )
+
+
+def open_logins(record: Record) -> None:
+    """Let a user at a terminal give a second factor now, which no later connection could ask for."""
+    for ssh in {host.login.shared_login for host in record.hosts} - {()} if has_terminal() else ():
+        # If it fails, so does the command, with its own message.
+        open_shared_login(ssh)
 
 
 def select_hosts(record: Record, selector: str) -> list[str]:

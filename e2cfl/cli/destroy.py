@@ -6,7 +6,7 @@ import click
 
 from e2cfl import interrupts
 from e2cfl.cli import options
-from e2cfl.cli.deployments import final_cost, other_deployments, states_of, title
+from e2cfl.cli.deployments import final_cost, open_logins, other_deployments, states_of, title
 from e2cfl.cli.display import Display
 from e2cfl.cli.failures import FAILED, describe, echo_err
 from e2cfl.deployment.journal import Journal
@@ -33,6 +33,7 @@ def command(scenario_dir: Path, local: bool, network: bool) -> None:
         try:
             with state.locked():
                 if journal := Journal.open(state):
+                    open_logins(journal.record)
                     act(journal, display)
                 elif not network:
                     # A command was killed before it had created anything.

@@ -39,6 +39,7 @@ COMMANDS = {
     "edit": ("edit", "Open the scenario's files in your editor."),
     "services": ("services", "List, add or remove user-defined services."),
     "schema": ("schema", "Print the JSON Schema of a scenario file."),
+    "local-slurm": ("local_slurm", "Start a Slurm cluster on this machine, to try that provider."),
     "completion": ("completion", "Print a shell's completion script."),
 }
 # E2Clab's names.
@@ -123,7 +124,7 @@ class _Commands(click.Group):
 @click.option("--stock-ansible", is_flag=True, help="Run every task without e2cfl's speed-ups.")
 @click.option("--no-report", is_flag=True, help="Write no report.html after a run; `report` does it later.")
 def cli(**options: object) -> None:
-    """Run federated-learning experiments on Grid'5000, Scaleway, your own hosts, or this machine.
+    """Run federated-learning experiments on Grid'5000, Scaleway, Slurm, your own hosts, or here.
 
     S is a scenario folder and A an artifacts folder. They default to E2C_SCENARIO_DIR and
     E2C_ARTIFACTS_DIR, which a .e2c_env file can set.

@@ -1,3 +1,4 @@
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -5,14 +6,24 @@ import click
 
 from e2cfl.backends.hosts.watchdog import is_watched
 from e2cfl.cli import options
-from e2cfl.cli.deployments import billing_lines, other_deployments, states_of, title, warn_of_missed_deadlines
+from e2cfl.cli.deployments import (
+    billing_lines,
+    open_logins,
+    other_deployments,
+    states_of,
+    title,
+    warn_of_missed_deadlines,
+)
 from e2cfl.cli.text import moment, print_json, table
 from e2cfl.deployment.billing import bill_of
 from e2cfl.deployment.deadline import finalize_time, refresh_deadlines
+from e2cfl.deployment.early_end import ask_endings
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.ssh import Ssh
 from e2cfl.deployment.watchdog_failure import read_failure
+from e2cfl.errors import E2cflError
 from e2cfl.parallel import in_parallel
+from e2cfl.progress import Progress
 from e2cfl.results.folder import host_entries
 from e2cfl.scenario.problems import short_path
 
@@ -37,12 +48,18 @@ def command(scenario_dir: Path, local: bool, json: bool) -> None:
 
 def _facts(journal: Journal) -> dict[str, Any]:
     record, holder, bill = journal.record, journal.state.holder(), bill_of(journal.record)
+    open_logins(record)
     check, failure = refresh_deadlines(journal), read_failure(journal.state)
     answers = in_parallel(Ssh(journal).answers, record.hosts)
+    endings = {name: held.ended for name, held in record.providers.items() if held.ended}
+    if not all(answers):
+        # One that cannot be asked is named for its deadline.
+        with suppress(E2cflError):
+            endings |= ask_endings(journal, Progress())
     ready = record.providers and all(held.ready for held in record.providers.values())
     powered_off = any(held.powered_off for held in record.providers.values())
     unready = "provisioning" if holder else "incomplete"
-    state = "ready" if ready else "powered-off" if powered_off else unready
+    state = "ended" if endings else "ready" if ready else "powered-off" if powered_off else unready
     return {
         "id": record.label.deployment,
         "rehearsal": record.rehearsal,
@@ -53,6 +70,7 @@ def _facts(journal: Journal) -> dict[str, Any]:
         "finalize_at": finalize_time(record),
         "deadline_not_confirmed": check.unanswered,
         "ended": check.ended,
+        "ended_because": endings,
         "watchdog": is_watched(journal.state),
         "watchdog_failure": failure.model_dump(exclude={"format"}) if failure else None,
         "price_per_hour": bill.price_per_hour,
@@ -88,7 +106,12 @@ def _text(journal: Journal) -> str:
         table(["HOST", "PROVIDER", "IPV4", "IPV6", "SSH"], rows),
         facts["running_command"] and f"Running: {facts['running_command']}",
         facts["results_dir"] and f"Results: {short_path(facts['results_dir'])}",
-        *(f"The machines of {name} reached their end {moment(end)}" for name, end in facts["ended"].items()),
+        *(
+            f"The machines of {name} reached their end {moment(end)}"
+            for name, end in facts["ended"].items()
+            if name not in facts["ended_because"]
+        ),
+        *facts["ended_because"].values(),
         *(
             f"{name} did not confirm the deadline, so this is the last one known: {cause}"
             for name, cause in facts["deadline_not_confirmed"].items()

@@ -10,6 +10,7 @@ from e2cfl.deployment.billing import bill_of
 from e2cfl.deployment.journal import Journal, Record
 from e2cfl.errors import E2cflError, cause_of
 from e2cfl.progress import Progress
+from e2cfl.providers.capabilities import Cannot
 
 _USUAL_MARGIN = timedelta(minutes=5)
 ASK_SECONDS = 15
@@ -19,7 +20,9 @@ def finalize_time(record: Record) -> datetime | None:
     """Return the moment at which the watchdog steps in."""
     if record.deadline is None:
         return None
-    return record.deadline - (record.finalize_margin or usual_margin(record.deadline - record.created))
+    starts = [held.started for held in record.providers.values() if held.deadline == record.deadline]
+    start = max([record.created, *filter(None, starts)])
+    return record.deadline - (record.finalize_margin or usual_margin(record.deadline - start))
 
 
 def usual_margin(walltime: timedelta) -> timedelta:
@@ -112,7 +115,9 @@ def extend(
         if held.deadline is None or held.powered_off:
             continue
         deadline, reason = held.deadline, ""
-        if deadline < until:
+        if isinstance(can := journal.capabilities(name).extension, Cannot):
+            reason = f"{can.reason}; {can.hint}"
+        elif deadline < until:
             try:
                 provider = journal.provider(name, progress)
                 deadline = provider.extend(record.label, unsaved.provider_journal(name), until) or deadline

@@ -16,7 +16,8 @@ from e2cfl.deployment.state import State, current_owner, state_root
 from e2cfl.errors import E2cflError
 from e2cfl.files import private_folder, write_atomically
 from e2cfl.progress import Progress
-from e2cfl.providers.base import Provider
+from e2cfl.providers.base import Provider, capabilities_of
+from e2cfl.providers.capabilities import Capabilities
 from e2cfl.providers.registry import provider_class
 from e2cfl.providers.values import Host, Label, Resource
 
@@ -35,6 +36,10 @@ class ProviderState(BaseModel):
     ready: bool = False
     deadline: datetime | None = None
     powered_off: bool = False
+    started: datetime | None = None
+    """When its hosts left the queue, from which time the walltime counts."""
+    ended: str = ""
+    """Why the provider took its hosts back."""
 
     def check_account(self, provider: Provider[Any]) -> None:
         """Refuse another account, from which resources that still bill look as if they were gone."""
@@ -176,6 +181,11 @@ class Journal:
         )
         self.record.providers[name].check_account(provider)
         return provider
+
+    def capabilities(self, name: str) -> Capabilities:
+        """Read what a provider declares, which needs no credentials."""
+        settings = self.record.providers[name].settings
+        return capabilities_of(provider_from(name, settings, self.record.scenario_dir, Progress()))
 
     def provider_journal(self, provider: str) -> "ProviderJournal":
         return ProviderJournal(self, provider)

@@ -14,6 +14,7 @@ from e2cfl.errors import ProviderError, counted
 from e2cfl.keys import ensure_key_pair
 from e2cfl.parallel import in_parallel
 from e2cfl.progress import Progress
+from e2cfl.providers.base import capabilities_of
 from e2cfl.providers.values import Host
 
 
@@ -78,6 +79,8 @@ def _create(part: ProviderPlan, journal: Journal, public_key: str) -> None:
         new = ProviderState(settings=part.settings, machines=part.asked(), account=part.provider.account())
         held = record.providers.setdefault(part.name, new)
         held.powered_off = False
+        if held.ended:
+            held.ended, held.hosts, held.machines = "", [], new.machines
         # From the first paid second, so that the watchdog covers a command that is killed here.
         held.deadline = request.label.expires if part.provider.bills else None
     journal.note_extension(part.name, None)
@@ -98,6 +101,8 @@ def _create(part: ProviderPlan, journal: Journal, public_key: str) -> None:
     deadline = part.provider.deadline(request.label, provider_journal)
     with journal.editing():
         held.deadline = deadline
+        if deadline and request.walltime and capabilities_of(part.provider).ends_early:
+            held.started = deadline - request.walltime
     keep(hosts)
     part.provider.context.progress.waiting("SSH")
     keep(in_parallel(finish, hosts))
@@ -112,7 +117,8 @@ def _roll_back(
             continue
         if part.provider.queues and held.resources:
             kept = ", ".join(
-                f"{each.kind} {each.id or each.name} in {each.location}" for each in held.resources
+                f"{each.kind} {each.id or each.name}" + f" in {each.location}" * bool(each.location)
+                for each in held.resources
             )
             progress.warn(f"{part.name}: kept for the next `e2cfl deploy`: {kept}. `e2cfl destroy` frees it")
             continue

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from e2cfl.deployment.early_end import note_ending
 from e2cfl.deployment.journal import Journal, ProviderState, Record
 from e2cfl.deployment.plan import Plan, ProviderPlan
 from e2cfl.errors import E2cflError, listing
 from e2cfl.progress import Progress
+from e2cfl.providers.base import capabilities_of
 
 Keys = frozenset[tuple[str, str, str]]
 
@@ -35,6 +37,13 @@ def _notice_losses(part: ProviderPlan, journal: Journal, progress: Progress) -> 
     if held is None:
         return
     held.check_account(part.provider)
+    if capabilities_of(part.provider).ends_early:
+        entries = journal.provider_journal(part.name)
+        if not held.ended and (cause := part.provider.why_ended(journal.record.label, entries, 0)):
+            if held.ready:
+                progress.warn(f"{cause}; its hosts will be made again")
+            note_ending(journal, part.name, cause)
+        return
     # Another zone or profile would not list them, though they are there.
     if not held.ready or (part.provider.bills and any(_setting_changes(part, held))):
         return
@@ -52,6 +61,9 @@ def _differences(plan: Plan, record: Record) -> Iterator[str]:
     planned = {part.name: part for part in plan.parts}
     for name, held in record.providers.items():
         part = planned.get(name)
+        if part and held.ended:
+            # The next job can differ, as when this one ran out of memory.
+            continue
         asked = part.asked() if part else {}
         if gone := [host for host in held.machines if host not in asked]:
             yield f"no longer asked of {name}: {listing(gone)}"

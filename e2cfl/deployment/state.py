@@ -82,6 +82,10 @@ class State:
         return self.folder / "watchdog-failure.json"
 
     @property
+    def stop_note_file(self) -> Path:
+        return self.folder / "stop-note.json"
+
+    @property
     def key(self) -> Path:
         return self.folder / "id_ed25519"
 

@@ -73,6 +73,8 @@ class Login:
     """The machine's public key, if the provider knows it."""
     lasting: bool = False
     """The machine outlives the deployment: its key is remembered, and ~/.ssh/config fills what is unset."""
+    shared_login: tuple[str, ...] = ()
+    """The `ssh` command whose shared connection `proxy_command` uses. It may ask for a second factor."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import Self
 
 from e2cfl import interrupts
 from e2cfl.backends.base import Trial
+from e2cfl.backends.hosts.early_end import explain
 from e2cfl.backends.hosts.user_services import deploy_services, members_with
 from e2cfl.backends.hosts.watchdog import start_watchdog
 from e2cfl.deployment.billing import bill_of
@@ -52,6 +53,8 @@ class WorkflowRun:
     phases: list[PhaseEntry] = field(default_factory=list)
     """The phases that this command ran, with their errors."""
     locked_by: Path | None = None
+    early_end: str | None = None
+    """Why a scheduler, or its time limit, cut the run short."""
     _monitor: Monitor | None = None
 
     @classmethod
@@ -246,6 +249,7 @@ class WorkflowRun:
         with self.results.phase(name, app_conf) as entry:
             self.phases.append(entry)
             yield entry
+        self.early_end = explain(entry, self.results, self.journal, self.progress) or self.early_end
 
 
 def _for_trial(federation: Federation, trial: Trial) -> Federation:

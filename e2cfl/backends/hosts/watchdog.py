@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,8 +16,10 @@ from pathlib import Path
 
 import filelock
 
+from e2cfl.backends.hosts.early_end import watch_for_endings
 from e2cfl.deployment.billing import settle
 from e2cfl.deployment.deadline import finalize_time, refresh_deadlines
+from e2cfl.deployment.early_end import note_stop_cause, watched_providers
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.state import State, state_root
 from e2cfl.deployment.teardown import destroy, forget_if_empty, release_provider
@@ -122,7 +125,7 @@ class Watchdog:
         left = journal.record.deadline.timestamp() - time.time()
         end = time.time() + (left if left > 0 else _LATE_FINALIZE_SECONDS)
         # After the first try, only a bill is a reason to interrupt the user again.
-        finalized = (first_try or journal.record.paid_providers) and self._stop_running_command(end)
+        finalized = (first_try or journal.record.paid_providers) and self._stop_running_command(journal, end)
         current = self._journal()
         if first_try and current and _is_unsaved(current) and not finalized:
             self._finalize(end)
@@ -133,19 +136,25 @@ class Watchdog:
                 if _is_due(current):
                     self._stop_billing(current, unanswered)
 
-    def _stop_running_command(self, end: float) -> bool:
+    def _stop_running_command(self, journal: Journal, end: float) -> bool:
         """Return whether it was one such as `deploy`, which finalizes by itself when it is interrupted."""
         holder = self.state.holder()
         if holder is None:
             return False
         _log.info("interrupting %s", holder)
+        for name in watched_providers(journal):
+            if (limit := journal.record.providers[name].deadline) and limit == journal.record.deadline:
+                cause = f"the time limit on {name} is at {limit.astimezone():%H:%M:%S}"
+                note_stop_cause(
+                    self.state, holder.pid, f"{cause}, so the run was stopped to save its results"
+                )
         with suppress(ProcessLookupError):
             os.kill(holder.pid, signal.SIGTERM)
             while self.state.holder() == holder and time.time() < end:
                 time.sleep(0.2)
             if self.state.holder() == holder:
                 os.kill(holder.pid, signal.SIGKILL)
-        return holder.verb in ("deploy", "sweep", "rerun")
+        return holder.verb in ("deploy", "simulate", "sweep", "rerun")
 
     def _finalize(self, end: float) -> None:
         _log.info("running finalize")
@@ -214,6 +223,7 @@ def main(deployment: str, scenario_dir: str) -> None:
     state = State(Path(scenario_dir), rehearsal=False)
     if state.journal_file.exists():
         with suppress(filelock.Timeout), _lock(state).acquire(timeout=2):
+            threading.Thread(target=watch_for_endings, args=[state], daemon=True).start()
             Watchdog(state, deployment).run()
     if log_file(deployment).stat().st_size == 0:
         log_file(deployment).unlink()

@@ -11,10 +11,10 @@ from e2cfl.progress import Progress
 from e2cfl.providers.base import Context
 from e2cfl.providers.local import LocalProvider
 from e2cfl.providers.local.host import link_name
+from e2cfl.providers.testing import MemoryJournal
 from e2cfl.providers.values import Label, Request
 from e2cfl.scenario.machines import Machine
 from tests.fakes.real_machines.commands import run
-from tests.providers.contract import MemoryJournal
 
 _OFFLINE = {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
 _BECOME_ROOT = "/usr/local/lib/become-root"

@@ -1,0 +1,111 @@
+"""Ending a run with the scheduler's cause, where it would else show a lost connection or an interruption."""
+
+import logging
+import os
+import signal
+import time
+from contextlib import nullcontext
+
+from e2cfl import interrupts
+from e2cfl.deployment.early_end import (
+    ask_endings,
+    note_ending,
+    note_stop_cause,
+    take_stop_cause,
+    watched_providers,
+)
+from e2cfl.deployment.journal import Journal
+from e2cfl.deployment.state import State
+from e2cfl.errors import E2cflError, cause_of
+from e2cfl.flower.checkpoints import is_resumable
+from e2cfl.progress import Progress
+from e2cfl.results.folder import Results
+from e2cfl.results.manifest import Failure, PhaseEntry
+from e2cfl.scenario.problems import short_path
+
+_POLL_SECONDS = 60
+# Logins that keep failing can get an address banned.
+_RETRY_SECONDS = 900
+# A command that has lost its hosts mostly finds out by itself within this time.
+_NOTICE_SECONDS = 10
+# Slurm calls a silent node failed after 5 minutes, unless the site says otherwise.
+_VERDICT_SECONDS = 420
+
+_log = logging.getLogger("e2cfl.watchdog")
+
+
+def early_end_of(entry: PhaseEntry, journal: Journal, progress: Progress) -> str | None:
+    """Return why the phase was cut short, if a scheduler or its time limit is the cause."""
+    told = take_stop_cause(journal.state) if entry.status != "succeeded" else None
+    if not (told or entry.status == "failed") or not watched_providers(journal):
+        return told
+    is_cut_off = any(error.status == "unreachable" for error in entry.errors)
+    try:
+        with progress.step("Asking the scheduler") if is_cut_off else nullcontext(), interrupts.allowed():
+            endings = ask_endings(journal, progress, _VERDICT_SECONDS if is_cut_off else _NOTICE_SECONDS)
+    except (E2cflError, KeyboardInterrupt):
+        return told
+    for name, cause in endings.items():
+        note_ending(journal, name, cause)
+    return "; ".join(endings.values()) or told
+
+
+def fail_with(cause: str, entry: PhaseEntry, results: Results, verb: str = "deploy") -> None:
+    """Put the cause in the place of the errors that followed from it."""
+    if is_resumable(results.folder):
+        cause += f"\n`e2cfl {verb} --resume {short_path(results.folder)}` goes on from the last checkpoint"
+    entry.status = "failed"
+    entry.errors = [Failure(entry.name, "failed", cause), *(e for e in entry.errors if e.status == "failed")]
+    results.save()
+
+
+def explain(entry: PhaseEntry, results: Results, journal: Journal, progress: Progress) -> str | None:
+    """Correct the entry of a phase that has just ended. Return the cause of an early end, if it is news."""
+    if entry.name == "destroy":
+        return None
+    if cause := early_end_of(entry, journal, progress):
+        fail_with(cause, entry, results)
+        return cause
+    lost = {
+        host.name: host for held in journal.record.providers.values() if held.ended for host in held.hosts
+    }
+    if missed := [error for error in entry.errors if error.status == "unreachable" and error.host in lost]:
+        text = "the hosts of the job that ended were not reached"
+        if folder := lost[str(missed[0].host)].folder:
+            text += f". Until `e2cfl destroy`, their files stay on the cluster in {folder.rpartition('/')[0]}"
+        entry.errors = [Failure(entry.name, "failed", text), *(e for e in entry.errors if e not in missed)]
+        results.save()
+    return None
+
+
+def watch_for_endings(state: State) -> None:
+    """In the watchdog: stop the command at work once hosts are taken back, which it may not notice.
+
+    A federation whose server is at another provider would wait for its clients for an hour.
+    """
+    seen: list[object] = []
+    while True:
+        time.sleep(_POLL_SECONDS)
+        try:
+            holder, journal = state.holder(), Journal.open(state)
+            if (
+                not journal
+                or (held := _held(journal)) in seen
+                or not (endings := ask_endings(journal, Progress()))
+            ):
+                continue
+            seen.append(held)
+            time.sleep(_NOTICE_SECONDS)
+            is_unnoticed = (journal := Journal.open(state)) and _held(journal) == held
+            is_at_work = holder and holder.pid != os.getpid() and holder.verb not in ("destroy", "gc")
+            if is_unnoticed and is_at_work and holder and holder == state.holder():
+                _log.info("interrupting %s: %s", holder, cause := "; ".join(endings.values()))
+                note_stop_cause(state, holder.pid, cause)
+                os.kill(holder.pid, signal.SIGTERM)
+        except Exception as error:
+            _log.error("cannot ask whether the hosts are still held: %s", cause_of(error))
+            time.sleep(_RETRY_SECONDS)
+
+
+def _held(journal: Journal) -> object:
+    return [journal.record.providers[name].hosts for name in watched_providers(journal)]

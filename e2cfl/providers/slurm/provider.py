@@ -1,0 +1,260 @@
+"""The provider's methods. A deployment is one job, and one folder on the shared file system."""
+
+import math
+import os
+import re
+import shutil
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from pathlib import Path
+
+from e2cfl.errors import ProviderError, listing
+from e2cfl.providers.base import Journal, Provider
+from e2cfl.providers.capabilities import Cannot, Capabilities
+from e2cfl.providers.polling import polls
+from e2cfl.providers.slurm import batch
+from e2cfl.providers.slurm.jobs import POLL_SECONDS, Job, Jobs, cause_of_end, clock, tag
+from e2cfl.providers.slurm.login import LoginHost, ScriptFailed
+from e2cfl.providers.slurm.scratch import Listener, Scratch
+from e2cfl.providers.slurm.settings import DEFAULT_WALLTIME, NAME, SlurmService, SlurmSettings
+from e2cfl.providers.values import Check, Host, Label, Offer, Request, Resource
+from e2cfl.scenario.document import Where
+from e2cfl.scenario.machines import Machine
+from e2cfl.scenario.problems import Problem
+from e2cfl.scenario.section import format_walltime
+
+_JOB, _FOLDER = "job", "folder"
+_CONFIG_FILES = ("/etc/slurm", "/etc/slurm-llnl", "/usr/local/etc", "/run/slurm/conf")
+_NOT_FROM_OUTSIDE = Cannot(
+    "a cluster's compute nodes seldom admit connections from outside",
+    "put the host that is dialled, such as Flower's server, on the other provider",
+)
+# A folder is made just before its job is submitted.
+_SUBMISSION_TIME = timedelta(minutes=10)
+
+
+class SlurmProvider(Provider[SlurmSettings]):
+    settings_model = SlurmSettings
+    service_model = SlurmService
+    capabilities = Capabilities(
+        root=Cannot("a Slurm job runs as you", "use `setup` to load modules, and keep data under `scratch`"),
+        shaping=Cannot(
+            "that needs root, and a Slurm job runs as you", "remove the rule, or use another provider"
+        ),
+        docker=Cannot("a Slurm job cannot use one", "use the site's own container tool, such as Apptainer"),
+        inbound_ipv4=_NOT_FROM_OUTSIDE,
+        inbound_ipv6=_NOT_FROM_OUTSIDE,
+        own_network=True,
+        shared_file_system=True,
+        ends_early=True,
+        fields=("slurm_job", "folder"),
+    )
+    release_order = (_JOB, _FOLDER)
+    queues = True
+
+    @cached_property
+    def _login(self) -> LoginHost:
+        config = self.settings.ssh_config
+        return LoginHost(self.settings.login, self.context.path(config) if config else None)
+
+    @cached_property
+    def _jobs(self) -> Jobs:
+        return Jobs(self._login)
+
+    @cached_property
+    def _scratch(self) -> Scratch:
+        return Scratch(self._login, self.settings.scratch)
+
+    def problems(self, machines: Sequence[Machine], block: Where) -> Iterator[Problem]:
+        if self.settings.ssh_config and not self.settings.login:
+            message = "'ssh_config' has no effect without `login`"
+            yield (block / "ssh_config").warning("unused-key", message, "name the login host", True)
+        named: set[str] = set()
+        for machine in (each for each in machines if each.provider == NAME):
+            if node := machine.server:
+                where = machine.where / "servers" / (machine.machine_id - 1)
+                if not re.fullmatch(r"(?a)\w[\w.-]*", node):
+                    yield where.error("bad-value", f"{node!r} is not one node's name", "list each by itself")
+                elif node in named:
+                    yield where.error("contradiction", f"{node} is asked for twice", "name another node")
+                named.add(node)
+
+    def describe(self, machine: Machine) -> str:
+        return batch.summary(self._needs(machine))
+
+    def adjustable_settings(self, ready: bool) -> Collection[str]:
+        return ("queue_timeout", "ssh_config")
+
+    def is_set_up(self) -> bool:
+        # With no configuration, Slurm's commands would look for a controller in the DNS.
+        is_configured = any(name.startswith("SLURM_CONF") for name in os.environ) or any(
+            Path(folder, "slurm.conf").exists() for folder in _CONFIG_FILES
+        )
+        return bool(self.settings.login or (is_configured and shutil.which("sbatch")))
+
+    def account(self) -> str:
+        return f"a user of {self._login.name}"
+
+    def checks(self) -> list[Check]:
+        if not self.is_set_up():
+            return [Check("Slurm", False, "this machine has none", "set `login` under `slurm`")]
+        try:
+            self._jobs.tagged()
+            version, scratch = self._login.run("sbatch --version").strip(), self._scratch.root
+        except ProviderError as error:
+            return [Check("Slurm", False, error.message, error.hint or "ask the site's support")]
+        return [Check("Slurm", True, f"{version} on {self._login.name}; e2cfl's files go in {scratch}")]
+
+    def estimate(self, request: Request) -> list[Offer]:
+        return [
+            Offer(
+                tuple(machine.name for machine, _ in each.hosts),
+                batch.summary(each.needs),
+                each.needs.partition or "",
+            )
+            for each in self._components(request)
+        ]
+
+    def quote(self, request: Request) -> list[Offer]:
+        stock = obstacle = ""
+        try:
+            if start := self._jobs.expected_start(self._sbatch_options(request)):
+                is_soon = start < datetime.now(UTC) + timedelta(minutes=1)
+                stock = "would start now" if is_soon else f"would start {clock(start)}"
+        except ScriptFailed as error:
+            obstacle = f"Slurm refuses the job: {error.in_one_line}"
+        notes = []
+        if self._scratch.is_home:
+            notes.append(
+                "no scratch folder was found, so the app's environment goes in your home: set `scratch`"
+            )
+        if not request.walltime:
+            notes.append(f"with no `walltime`, the job's limit is {format_walltime(DEFAULT_WALLTIME)}")
+        return [
+            replace(each, stock=stock, obstacle=obstacle, notes=(*notes,)) for each in self.estimate(request)
+        ]
+
+    def create(self, request: Request, journal: Journal) -> list[Host]:
+        label, path = request.label, self._scratch.folder(request.label)
+        folder, resource = self._folder(label), _job(label)
+        journal.record(folder)
+        files = batch.job_files(self._components(request), path) | {"authorized-key": request.public_key}
+        host_key = self._scratch.prepare(label, files)
+        journal.record(replace(folder, id=label.deployment))
+        if job := self._live_job(label):
+            job_id = job.id
+        else:
+            journal.record(resource)
+            try:
+                options = self._sbatch_options(request, f"--chdir={path}", f"--output={path}/%j.log")
+                job_id = self._jobs.submit(options, f"{path}/job.sh")
+            except ScriptFailed as error:
+                raise ProviderError(f"Slurm refuses the job: {error.message}", error.hint) from None
+        journal.record(replace(resource, id=job_id))
+        self.context.progress.note(f"{'attached again to' if job else 'submitted'} job {job_id}")
+        listeners = self._wait_for_hosts(request, job_id, journal)
+        return [
+            self._host(each.name, listeners[each.name], request, job_id, host_key)
+            for each in request.machines
+        ]
+
+    def deadline(self, label: Label, journal: Journal) -> datetime | None:
+        jobs = self._jobs.of(label)
+        return jobs[-1].end if jobs and jobs[-1].has_started else None
+
+    def why_ended(self, label: Label, journal: Journal, patience: float) -> str | None:
+        if not (job_id := next((each.id for each in journal.resources() if each.kind == _JOB), None)):
+            return None if self._live_job(label) else "Slurm has no job of this deployment"
+        for _ in polls(patience, POLL_SECONDS, first_pause=1):
+            job = self._jobs.find(label, job_id)
+            if job and job.is_alive:
+                # Slurm gives a silent node some minutes before it calls it failed.
+                listeners = self._scratch.listeners(label, job_id, 1, 0) if patience else {}
+                if not (silent := listeners and self._scratch.silent([*listeners.values()])):
+                    return None
+                self.context.progress.waiting(f"{listing(silent)} does not answer; Slurm has yet to say why")
+            elif not job or job.is_gone or cause_of_end(job, self._scratch.log(label, job_id)):
+                break
+        return None if job and job.is_alive else self._ending(label, job_id, job)
+
+    def extend(self, label: Label, journal: Journal, until: datetime) -> datetime | None:
+        if not ((job := self._live_job(label)) and job.has_started and job.end):
+            raise ProviderError("its job is not running", "`e2cfl status` says what became of it")
+        self._jobs.extend(job, math.ceil((until - job.end) / timedelta(minutes=1)))
+        return self.deadline(label, journal)
+
+    def discover(self) -> list[Resource]:
+        jobs = {job.label: job for job in self._jobs.tagged() if job.is_alive}
+        ends = {label: job.end if job.has_started else None for label, job in jobs.items()}
+        found = [_job(replace(label, expires=ends[label]), job.id) for label, job in jobs.items()]
+        for label, changed in self._scratch.deployments().items():
+            expires = ends.get(label, changed + _SUBMISSION_TIME)
+            found.append(replace(self._folder(replace(label, expires=expires)), id=label.deployment))
+        return found
+
+    def release(self, resource: Resource) -> None:
+        # A job that is ending is no longer listed, and may still be writing in its folder.
+        self._jobs.cancel(resource.label)
+        if resource.kind == _FOLDER:
+            self._scratch.remove(resource.label, resource.location)
+
+    def _folder(self, label: Label) -> Resource:
+        return Resource(_FOLDER, f"e2cfl-{label.deployment}", label, self._scratch.root)
+
+    def _needs(self, machine: Machine) -> SlurmService:
+        own: SlurmService = self.options(machine)
+        return own.over(self.settings)
+
+    def _components(self, request: Request) -> list[batch.Component]:
+        return batch.components_of([(machine, self._needs(machine)) for machine in request.machines])
+
+    def _sbatch_options(self, request: Request, *more: str) -> str:
+        minutes = math.ceil((request.walltime or DEFAULT_WALLTIME) / timedelta(minutes=1))
+        common = [f"--job-name={request.job_name}", f"--comment={tag(request.label)}", f"--time={minutes}"]
+        return batch.sbatch_options(self._components(request), [*common, "--no-requeue", *more])
+
+    def _live_job(self, label: Label) -> Job | None:
+        return next((job for job in reversed(self._jobs.of(label)) if job.is_alive), None)
+
+    def _wait_for_hosts(self, request: Request, job_id: str, journal: Journal) -> dict[str, Listener]:
+        label, timeout, seconds = request.label, self.settings.queue_timeout, 2
+        deadline = datetime.now(UTC) + timeout
+        while not (found := self._scratch.listeners(label, job_id, len(request.machines), seconds)):
+            job = self._jobs.find(label, job_id)
+            if not (job and job.is_alive):
+                ending = self._ending(label, job_id, job)
+                journal.forget(_job(label))
+                raise ProviderError(f"before its hosts were up, {ending}")
+            if datetime.now(UTC) > deadline:
+                raise ProviderError(
+                    f"no hosts within queue_timeout ({format_walltime(timeout)}): {job.standing()}",
+                    "the job keeps its place: deploy again to go on waiting, or run `e2cfl destroy`",
+                )
+            self.context.progress.waiting(job.standing())
+            seconds = min(seconds * 4, POLL_SECONDS)
+        return found
+
+    def _ending(self, label: Label, job_id: str, job: Job | None) -> str:
+        log = self._scratch.log(label, job_id)
+        cause = cause_of_end(job, log) or "has ended"
+        if cause not in ("failed", "has ended", "ended") or not log.strip():
+            return f"Slurm job {job_id} {cause}"
+        lines = re.findall(r"(?m)^e2cfl: .*", log)[:1] or log.splitlines()[-5:]
+        before = log.partition(lines[0])[0].splitlines()[-5:] if len(lines) == 1 else []
+        return "\n".join([f"Slurm job {job_id} {cause}. Its log says:", *before, *lines])
+
+    def _host(self, name: str, listener: Listener, request: Request, job_id: str, host_key: str) -> Host:
+        ipv4, ipv6 = (next((a for a in listener.addresses if (":" in a) == v6), None) for v6 in (False, True))
+        if not (address := ipv4 or ipv6):
+            raise ProviderError(f"{self._login.name} knows no address of the node {listener.node}")
+        login = self._login.login_to(listener.node, address, listener.port, self._scratch.user)
+        login = replace(login, keys=(request.private_key,), host_key=host_key)
+        folder = f"{self._scratch.folder(request.label)}/{job_id}/{name}"
+        fields = {"slurm_job": job_id, "folder": folder}
+        return Host(name, login, ipv4, ipv6, fields, is_shared=True, folder=folder)
+
+
+def _job(label: Label, job_id: str | None = None) -> Resource:
+    return Resource(_JOB, f"e2cfl-{label.deployment}", label, id=job_id)

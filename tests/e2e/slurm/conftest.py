@@ -1,0 +1,16 @@
+import pytest
+
+from tests.e2e.slurm.cluster import Cluster
+
+
+@pytest.fixture(scope="session")
+def _running_cluster(tmp_path_factory):
+    cluster = Cluster(tmp_path_factory.mktemp("cluster"))
+    yield cluster
+    cluster.close()
+
+
+@pytest.fixture
+def cluster(_running_cluster):
+    yield _running_cluster
+    _running_cluster.reset()
