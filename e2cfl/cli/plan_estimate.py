@@ -33,6 +33,11 @@ def estimate_facts(
     runs = [estimate(each, rounds, display) for each in simulations]
     length = timedelta(seconds=min(sum(each.seconds for each in runs), 10**10))
     warnings = []
+    devices = [machine.device for machine in scenario.machines if machine.device]
+    if any(each.dropout or each.availability for each in devices) and any(each.is_rough for each in runs):
+        warnings.append(
+            "so few rounds may have missed the lost replies: `simulate --scenario` plays them all"
+        )
     if walltime := quote.walltime or scenario.layers.environment.walltime:
         margin = scenario.layers.environment.finalize_margin or usual_margin(walltime)
         if length > walltime - margin:

@@ -18,6 +18,7 @@ from e2cfl.study.scenario_simulation import ScenarioSimulation
 _LEAST_ROUNDS = 3
 # More rounds even out the dropouts, where they come cheap.
 _ENOUGH_SECONDS = 3
+_TELLING_ROUNDS = 30
 _ROUNDS_KEY = re.compile(r"(.*\.)?((num|n|total)[-_])?(server[-_])?rounds")
 
 
@@ -28,6 +29,10 @@ class Estimate:
     simulated_rounds: int
     round_seconds: float
     seconds: float
+
+    @property
+    def is_rough(self) -> bool:
+        return self.simulated_rounds < min(self.rounds, _TELLING_ROUNDS)
 
 
 def estimate(simulation: ScenarioSimulation, rounds: int | None, progress: Progress) -> Estimate:

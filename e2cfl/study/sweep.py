@@ -1,5 +1,6 @@
 """Runs the trials that are not done yet, and keeps the sweep's index true meanwhile."""
 
+import re
 import threading
 import time
 from collections import Counter
@@ -214,8 +215,10 @@ class _TrialProgress(Progress):
             self._shown.note(text)
 
     def warn(self, text: str) -> None:
-        if (summary := text.partition("\n")[0]) not in self._warnings:
-            self._warnings.add(summary)
+        summary = text.partition("\n")[0]
+        # Each trial's clients fail in other rounds, for the same few causes.
+        if (key := re.sub(r"^\d+ clients? failed in round \d+", "", summary)) not in self._warnings:
+            self._warnings.add(key)
             self._shown.warn(summary)
 
 

@@ -1,10 +1,12 @@
 """clients.csv and devices.csv, summed up in one pass, since a long simulation has millions of rows."""
 
 import csv
+from array import array
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import median
 
 from e2cfl.runtime.common.client_table import CLIENTS, ClientRow, read_devices
 from e2cfl.runtime.common.devices import Device
@@ -21,14 +23,13 @@ class DeviceGroup:
     clients: int = 0
     outcomes: Counter[str] = field(default_factory=Counter)
     """Of the messages that train."""
-    seconds: list[float] = field(default_factory=lambda: [0.0] * len(PARTS))
-    """Of those that were answered."""
+    seconds: "list[array[float]]" = field(default_factory=lambda: [array("f") for _ in PARTS])
+    """The parts of those that were answered."""
     heard_from: set[int] = field(default_factory=set)
     joules: float | None = None
 
-    def mean_seconds(self) -> list[float | None]:
-        answered = self.outcomes["answered"]
-        return [each / answered if answered else None for each in self.seconds]
+    def median_seconds(self) -> list[float | None]:
+        return [round(median(each), 4) if each else None for each in self.seconds]
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ def _summed(rows: Iterable[list[str]], devices: Sequence[Device], seconds: float
         group.outcomes[outcome] += 1
         if outcome == "answered":
             group.heard_from.add(int(client))
-            group.seconds = [total + each for total, each in zip(group.seconds, times, strict=True)]
+            for part, each in zip(group.seconds, times, strict=True):
+                part.append(each)
         # A deadline ends many waits at once.
         rank = round(float(sent) + float(waited), 2), sum(times)
         if number not in last or rank > last[number][0]:

@@ -106,10 +106,12 @@ def _devices_table(found: Clients) -> Table:
             each.clients - len(each.heard_from),
             each.outcomes["answered"],
             *(each.outcomes[key] or None for key in missed),
-            *each.mean_seconds(),
+            *each.median_seconds(),
             each.joules,
         )
         for each in found.groups
     ]
-    note = "Times are means over the answered messages. Energy is from the stated watts, idle time included."
+    note = (
+        "Times are medians over the answered messages. Energy is from the stated watts, idle time included."
+    )
     return Table("devices", "By kind of device", columns, rows, note)

@@ -47,7 +47,7 @@ def prediction(runs: Sequence[Run]) -> Section:
         )
         columns = [Column("device", "Device"), Column("part", "Part"), *_COLUMNS]
         section.tables.append(
-            Table("predicted-parts", f"A message of {name}", columns, [*_parts(predicted, measured)])
+            Table("predicted-parts", f"The median message of {name}", columns, [*_parts(predicted, measured)])
         )
     return section
 
@@ -89,9 +89,9 @@ def _differences(predicted: Side, measured: Side) -> list[str]:
 
 def _parts(predicted: Side, measured: Side) -> Iterator[Sequence[Cell]]:
     ours, theirs = (run.clients_of(training) for run, training in (predicted, measured))
-    real = {group.name: group.mean_seconds() for group in theirs.groups} if theirs else {}
+    real = {group.name: group.median_seconds() for group in theirs.groups} if theirs else {}
     for group in ours.groups if ours else ():
-        for part, one, other in zip(PARTS, group.mean_seconds(), real.get(group.name, ()), strict=False):
+        for part, one, other in zip(PARTS, group.median_seconds(), real.get(group.name, ()), strict=False):
             if one is not None and other:
                 yield group.name, part, *_compared(one, other)
 

@@ -1,7 +1,6 @@
 """Notices a strategy that waits for more nodes than there are, which Flower would let it do for ever."""
 
 import logging
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -27,9 +26,10 @@ def watch_for_shortage(on_wait: Callable[[], None]) -> None:
         original = manager_class.wait_for
 
         def wait_for(manager: Any, num_clients: int, timeout: float = 86400) -> bool:
-            deadline = time.monotonic() + timeout
-            while not original(manager, num_clients, min(timeout, 1)):
-                if time.monotonic() > deadline:
+            # Counted and not timed, since its seconds may be virtual.
+            left = timeout
+            while not original(manager, num_clients, min(left, 1)):
+                if (left := left - 1) <= 0:
                     return False
                 if timeout >= _ENDLESS_SECONDS:
                     on_wait()

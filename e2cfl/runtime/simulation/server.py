@@ -96,7 +96,7 @@ class ServerAppRunner:
             lambda: pool.concurrency,
             lambda node, kind: pool.scheduler.expected_seconds(node - FIRST_NODE, kind),
         )
-        _register_clients_before_sampling(request.options.clients)
+        _register_clients_before_sampling(self._grid)
         if self._time_module:
             self._time_module.follow(self._virtual)
         seed_libraries(request.seed, "import")
@@ -177,7 +177,7 @@ class ServerAppRunner:
         exit_quickly(1 if failure else 0, wait_for_threads=not failure)
 
 
-def _register_clients_before_sampling(clients: int) -> None:
+def _register_clients_before_sampling(grid: SimulatedGrid) -> None:
     """Keep a legacy strategy from counting clients while an older Flower's thread is still adding them."""
     with suppress(ImportError):
         manager_class = flwr.public("SimpleClientManager")
@@ -185,6 +185,7 @@ def _register_clients_before_sampling(clients: int) -> None:
 
         def num_available(manager: Any) -> int:
             manager_class.num_available = original
+            clients = len(grid.get_node_ids())
             manager.wait_for(clients, timeout=5 + clients // 10_000)
             return int(original(manager))
 

@@ -161,6 +161,15 @@ def test_a_legacy_servers_clients_work_at_once(probe_of_each_flower):
     }
 
 
+def test_a_legacy_server_waits_for_clients_and_asks_only_those_online(probe_of_each_flower):
+    probe = probe_of_each_flower.add(LEGACY)
+    (probe.folder / "t.csv").write_text("client,start,end\na,300,9000\nb,0,9000\nc,8000,9000\n")
+    option = scenario(probe, {"availability": {"trace": "../t.csv"}}, clients_per_host=3)
+    run = probe.run(option, "--compute-time=1")
+    assert outcomes(run) == {(number, client): "answered" for number in (1, 2) for client in (0, 1)}
+    assert float(table(run)[0]["sent_at"]) == pytest.approx(300, abs=1.1)
+
+
 @settings(
     derandomize=True,
     max_examples=3,

@@ -238,11 +238,15 @@ def _is_main_thread() -> bool:
 def _wait_virtually_for_legacy_clients(grid: VirtualGrid) -> None:
     with suppress(ImportError):
         manager_class = flwr.public("SimpleClientManager")
+        original = manager_class.wait_for
 
         def wait_for(manager: Any, num_clients: int, timeout: float = 86400) -> bool:
-            # It is called again for as long as it fails, a second at a time.
-            if manager.num_available() < num_clients:
-                grid.sleep(min(timeout, 1))
-            return bool(manager.num_available() >= num_clients)
+            # `watch_for_shortage` calls it for a second at a time.
+            if len(grid.get_node_ids()) < num_clients:
+                grid.sleep(timeout)
+                return False
+            # Recent releases bring the list up to date when it is read.
+            manager.all()
+            return bool(original(manager, num_clients, timeout))
 
         manager_class.wait_for = wait_for
