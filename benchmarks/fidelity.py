@@ -49,7 +49,7 @@ def later_messages(results: Path, column: str) -> list[float]:
 def compare(condition: Condition, scratch: Path) -> tuple[dict[str, Any], Measured]:
     scenario = condition.write(Path(tempfile.mkdtemp(dir=scratch), "scenario"))
     simulated, simulating = run(scratch, "simulate", APP, "--scenario", scenario, "--output", scenario.parent)
-    rehearsed, rehearsing = run(scratch, "deploy", scenario, APP, "--destroy")
+    rehearsed, rehearsing = run(scratch, "deploy", scenario, APP, "--local", "--destroy")
     ours, real = later_rounds(simulated), later_rounds(rehearsed)
     predicted = statistics.mean(each["virtual_seconds"] for each in ours)
     measured = statistics.mean(each["seconds"] for each in real)

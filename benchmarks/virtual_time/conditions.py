@@ -22,6 +22,8 @@ class Condition:
     deadline: float = 3600.0
     buffer_size: int = 0
     loss_percent: float = 0
+    backs_off: bool = False
+    """The hosts use Reno, whatever this machine's TCP, and the simulation is told that they are remote."""
 
     @property
     def clients(self) -> int:
@@ -46,15 +48,19 @@ class Condition:
             "buffer-size": self.buffer_size,
         }
         flower = {"clients": "edge", "clients_per_host": self.per_host, "run_config": settings}
-        # The model of loss is that of a TCP which backs off, and this machine may use BBR.
+        provider = (
+            {"static": {"hosts": [f"host-{n}.invalid" for n in range(9)]}}
+            if self.backs_off
+            else {"local": {}}
+        )
         reno = {"shell": "echo reno > /proc/sys/net/ipv4/tcp_congestion_control"}
         files = {
-            "layers_services": {"environment": {"local": {}}, "layers": layers},
+            "layers_services": {"environment": provider, "layers": layers},
             "network": {
                 "networks": [{"src": "cloud", "dst": "edge", "symmetric": True, **shape}] * bool(shape)
             },
             "workflow": [
-                *[{"hosts": "all", "gather_facts": False, "prepare": [reno]}] * bool(self.loss_percent),
+                *[{"hosts": "all", "gather_facts": False, "prepare": [reno]}] * self.backs_off,
                 {
                     "hosts": "cloud",
                     "flower": flower,
@@ -82,7 +88,9 @@ TESTED = [
     Condition("two shared links", (0.5, 0.1), 2, 30, per_host=3, rounds=3),
     Condition("deadline", (1, 0.5, 0.01), 0.5, 10, 20, deadline=4.0),
     Condition("FedBuff", (0.2, 0.1, 0.05, 0.025), 0.5, 20, 20, buffer_size=3, rounds=9),
-    Condition("loss", (1, 1), 2, 20, 20, loss_percent=1, rounds=4),
+    Condition("loss", (1, 1), 1, 10, 20, loss_percent=1),
+    Condition("loss, Reno", (1, 1), 1, 5, 20, loss_percent=1, backs_off=True),
+    Condition("far, Reno", (0.5, 0.1), 3, 50, 50, backs_off=True, rounds=3),
 ]
 
 # Flower's own work is most of these rounds.

@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict, dataclass, replace
 
 from e2cfl.runtime.simulation.virtual.clock import Clock, Exchange, Link
-from e2cfl.runtime.simulation.virtual.costs import Costs, Load, Path, objects_of_array
+from e2cfl.runtime.simulation.virtual.costs import Costs, Load, Path, Transport, objects_of_array
 
 from .conditions import Condition
 
@@ -28,7 +28,7 @@ class Measured:
     def predicted(self, costs: Costs) -> float:
         condition, size = self.condition, round(self.condition.megabytes * 1e6)
         load = Load(size, 4 + condition.arrays * objects_of_array(size // condition.arrays))
-        path = Path.shaped(condition.mbit * 1e6, condition.delay_ms / 500, 0)
+        path = Path.shaped(condition.mbit * 1e6, condition.delay_ms / 500, 0, Transport(backs_off=False))
         hosts = [(Link(path, True), Link(path, True)) for _ in condition.speeds]
         clock = Clock(self, [links for links in hosts for _ in range(condition.per_host)], costs)
         for client in range(condition.clients):

@@ -48,19 +48,26 @@ _RUN_FLOWER = ("simulate", "deploy", "workflow", "finalize", "rerun")
 _RUN_ANSIBLE = ("deploy", "workflow", "finalize", "layers-services")
 
 
-def _note_verbose(context: click.Context, parameter: click.Parameter, value: bool) -> None:
+def _note_switch(context: click.Context, parameter: click.Parameter, value: bool) -> None:
     if value:
-        os.environ["E2C_VERBOSE"] = "True"
+        os.environ[f"E2C_{str(parameter.name).upper()}"] = "True"
 
 
-# It is taken before the command's name and after it.
+# These are taken before the command's name and after it.
 _verbose_option = click.option(
     "-v",
     "--verbose",
     is_flag=True,
     expose_value=False,
-    callback=_note_verbose,
+    callback=_note_switch,
     help="Show Flower's own log too.",
+)
+_no_report_option = click.option(
+    "--no-report",
+    is_flag=True,
+    expose_value=False,
+    callback=_note_switch,
+    help="Write no report.html after a run; `report` does it later.",
 )
 
 
@@ -80,7 +87,7 @@ class _Commands(click.Group):
             import_module("e2cfl.workflow.ansible_server").start_server_early()
         command: click.Command = import_module(f"e2cfl.cli.{COMMANDS[name][0]}").command
         if name in _RUN_FLOWER and not any(each.name == "verbose" for each in command.params):
-            _verbose_option(command)
+            _no_report_option(_verbose_option(command))
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -122,7 +129,7 @@ class _Commands(click.Group):
     help="Hosts that run a task at once.",
 )
 @click.option("--stock-ansible", is_flag=True, help="Run every task without e2cfl's speed-ups.")
-@click.option("--no-report", is_flag=True, help="Write no report.html after a run; `report` does it later.")
+@_no_report_option
 def cli(**options: object) -> None:
     """Run federated-learning experiments on Grid'5000, Scaleway, Slurm, your own hosts, or here.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from e2cfl.errors import counted, listing
@@ -9,6 +10,7 @@ from e2cfl.flower.devices import describe_devices
 from e2cfl.flower.from_scenario import clients_per_host, only_entry
 from e2cfl.network.rules import LinkResolver, Shape
 from e2cfl.scenario.load import Scenario
+from e2cfl.scenario.machines import DEFAULT_PROVIDER
 from e2cfl.scenario.problems import InvalidScenario, raise_on_errors
 
 
@@ -43,8 +45,15 @@ def simulated_hosts(scenario: Scenario, app_conf: str | None) -> dict[str, Any]:
         "kinds": devices["kinds"],
         "hosts": hosts,
         "clients_per_host": clients_per_host(entry),
+        "backs_off": not (all(each.provider == DEFAULT_PROVIDER for each in machines) and _uses_bbr()),
         "is_uneven": has_links or any(devices["kinds"].values()),
     }
+
+
+def _uses_bbr() -> bool:
+    """Local hosts have this machine's TCP."""
+    file = Path("/proc/sys/net/ipv4/tcp_congestion_control")
+    return file.exists() and file.read_text().startswith("bbr")
 
 
 def left_out(scenario: Scenario, app_conf: str | None) -> list[str]:

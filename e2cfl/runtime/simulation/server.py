@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 from ..common import flower_api as flwr
 from ..common.checkpoint_file import CHECKPOINT
 from ..common.errors import RunError
-from ..common.flower_release import speed_up, version
+from ..common.flower_release import has_speedup, speed_up, version
 from ..common.fork_server import exit_quickly
 from ..common.hardware import describe_machine
 from ..common.machine import OwnSize
@@ -66,6 +66,10 @@ class ServerAppRunner:
         threads = os.environ.get("OMP_NUM_THREADS", "")
         machine = describe_machine()
         self._events.send("started", flower=version(), workers=pool.usage(), machine=machine, threads=threads)
+        if self._virtual and not has_speedup("supernode"):
+            self._events.warn(
+                f"Flower {version()} has no warm rounds, so its deployed rounds take seconds longer than these"
+            )
         threading.Thread(target=self._send_progress, daemon=True).start()
         context = flwr.Context(RUN_ID, SERVER_NODE, {}, flwr.RecordDict(), dict(request.run_config))
         checkpoints = CheckpointStore(

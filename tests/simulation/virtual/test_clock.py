@@ -8,7 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from e2cfl.runtime.simulation.virtual.clock import Clock, Exchange, Link
-from e2cfl.runtime.simulation.virtual.costs import Costs, Load, Path, objects_of_array, waiting_seconds
+from e2cfl.runtime.simulation.virtual.costs import (
+    Costs,
+    Load,
+    Path,
+    Transport,
+    objects_of_array,
+    waiting_seconds,
+)
 from e2cfl.runtime.simulation.virtual.hosts import scaled_hosts
 
 FREE = Costs(0, 0, 0, 0, 0, 0)
@@ -86,22 +93,33 @@ def test_it_stops_at_a_deadline_or_as_soon_as_it_is_done():
     assert (clock.now, exchange.arrived) == (5, 5)
 
 
-def test_each_pair_of_objects_costs_a_round_trip():
+def test_a_batch_costs_one_round_trip_and_otherwise_each_pair_of_objects_does():
     assert [objects_of_array(size) for size in (0, 5 * 2**20, 5 * 2**20 + 1)] == [2, 2, 3]
-    far = Path(1000, 0.1)
+    assert waiting_seconds(Load(100, 11), Path(1000, 0.1), True) == pytest.approx((1 + 2.5) * 0.1)
+    far = Path(1000, 0.1, Transport(is_batched=False))
     assert waiting_seconds(Load(100, 11), far, True) == pytest.approx((6 + 2.5) * 0.1)
     assert waiting_seconds(Load(100, 11), far, False) == pytest.approx((6 + 0.5) * 0.1)
 
 
 def test_slow_start_leaves_a_long_fast_link_idle():
-    # The windows of both connections are 28,560 and 57,120 bytes, and 114,240 fill the link.
-    assert waiting_seconds(Load(10**6, 0), Path(1_142_400, 0.1), False) == pytest.approx(0.05 + 0.075 + 0.05)
+    # The first windows are 14,280 and 28,560 bytes, and 57,120 fill the link.
+    large, bbr = Load(10**6, 0), Transport(backs_off=False)
+    assert waiting_seconds(large, Path(571_200, 0.1), False) == pytest.approx(0.15 + 0.075 + 0.05)
+    assert waiting_seconds(large, Path(571_200, 0.1, bbr), False) == pytest.approx(0.15)
 
 
-def test_headers_and_loss_lower_the_rate():
-    assert Path.shaped(8 * 1514, 0.1, 0).bytes_per_second == pytest.approx(1428)
-    assert Path.shaped(8 * 1514, 0.1, 0.5).bytes_per_second == pytest.approx(714)
-    assert Path.shaped(1e9, 0.1, 0.015).bytes_per_second == pytest.approx(2 * 1428 / 0.1 * 10)
+@pytest.mark.parametrize(
+    ("bits", "loss", "transport", "wanted"),
+    [
+        (8 * 1514, 0, Transport(), 1428),
+        (8 * 1514, 0.5, Transport(), 714),
+        (1e9, 0.015, Transport(), 1428 / 0.1 * 10),
+        (1e9, 0.015, Transport(is_batched=False), 2 * 1428 / 0.1 * 10),
+        (8 * 1514e3, 0.5, Transport(backs_off=False), 714e3),
+    ],
+)
+def test_headers_and_loss_lower_the_rate(bits, loss, transport, wanted):
+    assert Path.shaped(bits, 0.1, loss, transport).bytes_per_second == pytest.approx(wanted)
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
@@ -118,7 +136,12 @@ def test_a_shared_link_is_never_idle_and_the_smallest_transfer_ends_first(sizes)
 def test_scaling_keeps_the_proportions_and_the_clients_of_a_host(clients, phones, hosts):
     shape = {"bits_per_second": 1e6, "delay_ms": 0, "loss_percent": 0}
     written = [{"kind": kind, "down": shape, "up": shape} for kind in ["phone"] * 4 + ["laptop"]]
-    scenario = {"kinds": {"phone": None, "laptop": None}, "hosts": written, "clients_per_host": 2}
-    devices, all_links = scaled_hosts(scenario, clients, None)
+    scenario = {
+        "kinds": {"phone": None, "laptop": None},
+        "hosts": written,
+        "clients_per_host": 2,
+        "backs_off": True,
+    }
+    devices, all_links = scaled_hosts(scenario, clients, None, True)
     assert [each.kind for each in devices] == ["phone"] * phones + ["laptop"] * (clients - phones)
     assert len({id(down) for down, _ in all_links}) == hosts

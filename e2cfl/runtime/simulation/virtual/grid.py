@@ -12,6 +12,7 @@ from ...common import flower_api as flwr
 from ...common.client_table import write_devices, writing_clients
 from ...common.compute_time import parse_compute_time
 from ...common.devices import OnlineClients, drops_out
+from ...common.flower_release import has_speedup, series
 from ...common.own_time import OwnTime
 from ...common.simulation_request import FIRST_NODE
 from ...recording import session
@@ -24,7 +25,8 @@ from .hosts import scaled_hosts
 
 LONGEST_IDLE_SECONDS = 24 * 3600
 # A loop that polls and never sleeps must see time pass too.
-_FREE_POLLS, _POLL_SECONDS = 10, 0.01
+_FREE_POLLS, _POLL_SECONDS = 100, 0.01
+_BATCHED_SINCE = (1, 42)
 
 
 class VirtualGrid(SimulatedGrid):
@@ -32,7 +34,8 @@ class VirtualGrid(SimulatedGrid):
         super().__init__(pool)
         request, self._stack = pool.request, ExitStack()
         assert request.scenario
-        devices, links = scaled_hosts(request.scenario, request.options.clients, request.seed)
+        is_batched = has_speedup("supernode") and series() >= _BATCHED_SINCE
+        devices, links = scaled_hosts(request.scenario, request.options.clients, request.seed, is_batched)
         write_devices(folder := Path(request.results, "flower"), devices)
         table = self._stack.enter_context(writing_clients(folder, devices))
         stated = parse_compute_time(text) if (text := request.options.compute_time) else None

@@ -4,16 +4,16 @@ from typing import Any
 
 from ...common.devices import Device, draw_devices
 from .clock import Link
-from .costs import Path
+from .costs import Path, Transport
 
 
 def scaled_hosts(
-    scenario: dict[str, Any], clients: int, seed: int | None
+    scenario: dict[str, Any], clients: int, seed: int | None, is_batched: bool
 ) -> tuple[list[Device], list[tuple[Link, Link]]]:
     """Return each client's device and links. A copy of a host has links of its own."""
     hosts, per_host = scenario["hosts"], scenario["clients_per_host"]
     copies = -(-clients // per_host)
-    paths = [_paths(host["down"], host["up"]) for host in hosts]
+    paths = [_paths(Transport(is_batched, scenario["backs_off"]), host["down"], host["up"]) for host in hosts]
     kinds, links = list[str](), list[tuple[Link, Link]]()
     for copy in range(copies):
         # Even steps through the hosts keep each service's share, to within one host.
@@ -23,6 +23,9 @@ def scaled_hosts(
     return draw_devices(scenario["kinds"], kinds, seed), links
 
 
-def _paths(*shapes: dict[str, float]) -> list[Path]:
+def _paths(transport: Transport, *shapes: dict[str, float]) -> list[Path]:
     round_trip = sum(shape["delay_ms"] for shape in shapes) / 1000
-    return [Path.shaped(each["bits_per_second"], round_trip, each["loss_percent"] / 100) for each in shapes]
+    return [
+        Path.shaped(each["bits_per_second"], round_trip, each["loss_percent"] / 100, transport)
+        for each in shapes
+    ]
