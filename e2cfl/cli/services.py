@@ -23,7 +23,7 @@ def list_services(scenario_dir: Path) -> None:
         click.echo(f"{file.stem}  {file}")
 
 
-@command.command("add")
+@command.command("add", short_help="Install a service for all scenarios.")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--link/--copy", default=False, help="Link to FILE, so that later edits count, or copy it.")
 def add(file: Path, link: bool) -> None:

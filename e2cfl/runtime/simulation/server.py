@@ -68,7 +68,7 @@ class ServerAppRunner:
         self._events.send("started", flower=version(), workers=pool.usage(), machine=machine, threads=threads)
         if self._virtual and not has_speedup("supernode"):
             self._events.warn(
-                f"Flower {version()} has no warm rounds, so its deployed rounds take seconds longer than these"
+                f"Flower {version()} has no warm rounds, so deployed rounds will take seconds longer"
             )
         threading.Thread(target=self._send_progress, daemon=True).start()
         context = flwr.Context(RUN_ID, SERVER_NODE, {}, flwr.RecordDict(), dict(request.run_config))
