@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 from e2cfl.errors import ProviderError
-from e2cfl.providers.base import Detour, ExternalDelay, Provider
+from e2cfl.providers.base import Detour, ExternalDelay, Provider, capabilities_of
+from e2cfl.providers.capabilities import Cannot, Capabilities
+from e2cfl.scenario.machines import Machine
 
 LINES = [line.split() for line in Path(__file__).with_name("public-names-0.1.txt").read_text().splitlines()]
 DELAYS = [Detour("edge.client.1.1", ("192.0.2.1",), delay_ms=20, jitter_ms=0)]
@@ -42,6 +44,20 @@ def test_a_provider_that_overrides_the_former_names_is_called_by_the_new_ones():
     assert provider.applied == ("LABEL", DELAYS)
     with pytest.raises(ProviderError, match="lacks netem"):
         provider.check_external_delays([ExternalDelay("far", (), 200, 0)])
+
+
+def test_a_provider_from_before_capabilities_is_still_asked_about_ipv6():
+    class Old(Lab):
+        def __init__(self):
+            self.capabilities = ["its own meaning"]
+
+        def gives_ipv6(self, machine):
+            return machine.machine_id == 1
+
+    first, second = (Machine("edge", "Client", 1, 1, number, "old") for number in (1, 2))
+    assert capabilities_of(Old()) == Capabilities()
+    assert capabilities_of(Old(), first).ipv6 is True
+    assert isinstance(capabilities_of(Old(), second).ipv6, Cannot)
 
 
 def test_the_former_names_call_a_provider_that_overrides_the_new_ones():

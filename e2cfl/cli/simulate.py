@@ -10,7 +10,7 @@ from e2cfl.backends.base import Trial, section_of
 from e2cfl.backends.simulated.backend import SimulatedBackend
 from e2cfl.cli.display import Display
 from e2cfl.cli.failures import FAILED, INTERRUPTED, echo_err, switch
-from e2cfl.cli.options import names_option, resume_option, scenario_option
+from e2cfl.cli.options import names_option, resume_option, scenario_option, yes_option
 from e2cfl.errors import E2cflError
 from e2cfl.flower.app import read_app
 from e2cfl.flower.run_config import read_run_config
@@ -148,6 +148,13 @@ def _compute_time(context: click.Context, parameter: click.Parameter, value: str
 )
 @click.option("--engine", type=click.Choice(["local", "ray"]), default="local", help="Where workers run.")
 @click.option("--address", metavar="HOST:PORT", help="The Ray cluster. Default: one is started here.")
+@click.option(
+    "--run-on",
+    type=click.Path(path_type=Path, exists=True, file_okay=False, resolve_path=True),
+    metavar="DIR",
+    help="Run on the hosts that DIR/layers_services.yaml asks for, such as a Slurm job's. Default: here.",
+)
+@yes_option
 @resume_option
 def command(
     app: Path,
@@ -159,6 +166,8 @@ def command(
     flwr: str | None,
     seed: int | None,
     output: Path | None,
+    run_on: Path | None,
+    yes: bool,
     **rest: Any,
 ) -> None:
     """Run the Flower app in the folder APP with many clients, and print its results folder.
@@ -176,6 +185,7 @@ def command(
         rest |= {name: value for name, value in earlier.options.items() if name not in is_given}
         seed, overrides, hosts = earlier.seed if seed is None else seed, earlier.overrides, earlier.hosts
         python, flwr = (python, flwr) if python or flwr else (earlier.python, earlier.flwr)
+        run_on = run_on or (None if "address" in is_given else earlier.run_on)
     if len(app_conf) > 1:
         raise click.UsageError("Give one --app_conf. A study's `vary` can go through several.")
     if (app_conf and not scenario) or (rest["compute_time"] and not (scenario or hosts)):
@@ -200,6 +210,8 @@ def command(
         raise click.UsageError("Give --python or --flwr, not both: nothing is installed into that Python.")
     if options.workers and options.workers_per_gpu:
         raise click.UsageError("Give --workers or --workers-per-gpu, not both.")
+    if options.address and run_on:
+        raise click.UsageError("Give --address or --run-on, not both: --run-on starts a Ray of its own.")
     if options.address and options.engine != "ray":
         raise click.UsageError("--address needs --engine ray.")
     overrides |= {f"run_config.{key}": value for key, value in read_run_config(read, run_config).items()}
@@ -207,7 +219,12 @@ def command(
     if simulation:
         overrides = simulation.overrides(options.clients, section_of(overrides, "run_config"))
         simulation.tell(display)
-    with SimulatedBackend(read, options, display, python, flwr, hosts=hosts) as backend:
+    backend = SimulatedBackend(read, options, display, python, flwr, hosts=hosts)
+    if run_on:
+        from e2cfl.cli.run_on import on_hosts
+
+        backend = on_hosts(backend, run_on, yes, chooses_engine="engine" not in is_given)
+    with backend:
         if not switch("no_report"):
             load_in_background()
         folder = new_results_folder(parent_of_results(app, output))

@@ -72,6 +72,13 @@ def command(
 
 
 def _runner(design: Design, folder: SweepFolder, display: Display, dry_run: bool, yes: bool) -> TrialRunner:
+    if design.backend == "simulate" and (run_on := design.study.file.simulate.run_on):
+        from e2cfl.cli.provisioning import TerminalCallbacks
+        from e2cfl.cli.run_on import checked_hosts
+        from e2cfl.study.remote import RemoteRunner
+
+        plan = checked_hosts(design.study.folder(run_on), display)
+        return RemoteRunner(design, display, plan, TerminalCallbacks(yes).approve)
     if design.backend == "simulate":
         return SimulatedRunner(design, display)
     from e2cfl.cli.sweep_on_hosts import deployed_runner
@@ -91,7 +98,8 @@ def _list_trials(sweep: Sweep) -> None:
         rows.append((_written(combination) or "The search", draws))
     click.echo(table(["Trial", "State"], rows))
     state = "at most" if search else f"of which {len(left):,} to run"
-    cost = "" if design.backend == "deploy" else " They cost nothing."
+    is_free = design.backend != "deploy" and not design.study.file.simulate.run_on
+    cost = " They cost nothing." if is_free else ""
     click.echo(f"{counted(sweep.size, 'trial')} under `{design.backend}`, {state}.{cost}")
 
 

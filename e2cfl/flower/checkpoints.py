@@ -63,7 +63,16 @@ def no_checkpoint(results: Path) -> E2cflError:
 
 @contextmanager
 def fetching_checkpoints(federations: Sequence["Federation"], ssh: "Ssh", folder: Path) -> Iterator[None]:
-    fetchers = [_Fetcher(each, ssh, folder / each.subfolder / "flower" / CHECKPOINT) for each in federations]
+    fetchers = [
+        CheckpointFetcher(
+            ssh,
+            each.server.host.name,
+            f"{each.home(each.server)}/server",
+            each.follower,
+            folder / each.subfolder / "flower" / CHECKPOINT,
+        )
+        for each in federations
+    ]
     try:
         yield
     finally:
@@ -71,11 +80,12 @@ def fetching_checkpoints(federations: Sequence["Federation"], ssh: "Ssh", folder
             fetcher.stop()
 
 
-class _Fetcher:
-    def __init__(self, federation: "Federation", ssh: "Ssh", file: Path) -> None:
-        folder = shlex.quote(f"{federation.home(federation.server)}/server")
-        script = _SEND.format(folder=folder, follower=shlex.quote(federation.follower), name=CHECKPOINT)
-        self._command, self._file = ssh.script_command(federation.server.host.name, script), file
+class CheckpointFetcher:
+    """Copies each checkpoint from a host's folder, for as long as the file `follower` there has that text."""
+
+    def __init__(self, ssh: "Ssh", host: str, folder: str, follower: str, file: Path) -> None:
+        script = _SEND.format(folder=shlex.quote(folder), follower=shlex.quote(follower), name=CHECKPOINT)
+        self._command, self._file = ssh.script_command(host, script), file
         self._stopped, self._lock = threading.Event(), threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
         self._thread = threading.Thread(target=self._run, daemon=True)

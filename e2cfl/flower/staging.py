@@ -87,7 +87,24 @@ def _plan(federation: Federation, journal: Journal, resolver: Resolver) -> Insta
         lambda member: ssh.run(member.host.name, survey.script, _SURVEY_SECONDS, shared=True), members
     )
     facts = {member.name: survey.read(answer) for member, answer in zip(members, answers, strict=True)}
-    return plan_installations(resolver, facts)
+    planned = plan_installations(resolver, facts)
+    # The user's own folder may be on each node's disk.
+    return planned if federation.settings.folder else sent_once(planned, journal)
+
+
+def sent_once(planned: Installations, journal: Journal) -> Installations:
+    """Send each file to only one of the hosts that share a cache. All are sent before any is installed."""
+    record, by_host = journal.record, {}
+    sharing = {name for name in record.providers if journal.capabilities(name).shared_file_system}
+    provider_of = {host.name: record.provider_of(host) for host in record.hosts if host.folder}
+    sent: dict[str, set[Path]] = {}
+    for name, installation in planned.by_host.items():
+        by_host[name] = installation
+        if provider_of.get(name) in sharing:
+            there = sent.setdefault(provider_of[name], set())
+            by_host[name] = replace(installation, files=[f for f in installation.files if f not in there])
+            there.update(installation.files)
+    return replace(planned, by_host=by_host)
 
 
 def _write_orders(federation: Federation, planned: Installations, progress: Progress) -> None:

@@ -112,6 +112,10 @@ class SimulateSection(Section):
     workers: Annotated[Positive, Field(le=256)] | None = Field(None, description="Workers for each trial.")
     gpus: Many[str] = Field(("all",), description="`all`, `none`, or a list such as `[0, 1]`.")
     address: str | None = Field(None, description="HOST:PORT of a Ray cluster to run the workers on.")
+    run_on: str | None = Field(
+        None,
+        description="A folder that names [the hosts to run on](run-on.md), such as a Slurm job's.",
+    )
     python: str | None = Field(None, description="A Python that has the app's libraries.")
     flwr: FlowerVersion | None = Field(None, description="The release of Flower.")
     quorum: Quorum | None = Field(None, description="A trial fails when fewer clients answer in a round.")

@@ -70,6 +70,12 @@ def _folder_problems(study: Study, backend: BackendName) -> Iterator[Problem]:
         yield (where / "app").error("missing-path", f"there is no folder {short_path(folder)}", hint)
     if file.scenario and not is_scenario(folder := study.folder(file.scenario)):
         yield (where / "scenario").error("missing-path", f"{short_path(folder)} holds no scenario", hint)
+    if file.simulate.run_on and not is_scenario(folder := study.folder(file.simulate.run_on)):
+        message = f"{short_path(folder)} holds no layers_services.yaml"
+        yield (where / "simulate" / "run_on").error("missing-path", message, hint)
+    if file.simulate.run_on and file.simulate.address:
+        message = "with `run_on`, each trial runs on one of those hosts, and not on a Ray cluster"
+        yield (where / "simulate" / "address").error("contradiction", message, "keep one of the two")
     if not file.scenario and backend != "simulate":
         yield (where / "backend").error(
             "missing-key", f"the backend `{backend}` needs hosts", "add `scenario`"

@@ -84,6 +84,8 @@ class DeployedRunner:
         for name in ("provision", "prepare"):
             if name in phases and phases[name].status == "failed":
                 self._obstacle = CannotGoOn(f"the hosts failed to {name}, so no other trial can run")
+        if self._backend.current and (cause := self._backend.current.early_end):
+            self._obstacle = CannotGoOn(cause, "run the same command to go on")
         if result.succeeded:
             seconds = sum(
                 phase.seconds or 0 for phase in result.phases if phase.name in ("launch", "finalize")

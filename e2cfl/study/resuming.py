@@ -24,6 +24,7 @@ class EarlierSimulation:
     flwr: str | None
     hosts: dict[str, Any] | None
     """The devices and links, if it ran in virtual time."""
+    run_on: Path | None
 
 
 def earlier_simulation(results: Path, manifest: Manifest) -> EarlierSimulation:
@@ -46,6 +47,7 @@ def earlier_simulation(results: Path, manifest: Manifest) -> EarlierSimulation:
         noted.get("python"),
         noted.get("flwr"),
         files.read(results / "flower" / "order.json").get("scenario") if simulation else None,
+        Path(noted["run_on"]) if "run_on" in noted else None,
     )
 
 

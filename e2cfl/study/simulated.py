@@ -2,6 +2,7 @@
 
 import queue
 import threading
+from collections.abc import Sequence
 from contextlib import ExitStack
 from copy import copy
 from dataclasses import replace
@@ -61,32 +62,41 @@ class SimulatedRunner:
         return defaults | overrides, self._quorum, *([hosts, self._settings.compute_time] if hosts else [])
 
     def start(self, trials: int) -> int:
-        settings, names = self._settings, self._gpus()
-        usual = 1 if settings.address else len(names) or max(machine.cpus() // (settings.workers or 1), 1)
-        slots = min(settings.parallel or usual, trials)
+        slots = self._slots(machine.cpus(), self._gpus_here(), self._settings.parallel, trials)
+        backend = SimulatedBackend(
+            self._app, slots[0], self._progress, self._python, self._flwr, stopping=self.stopping
+        )
+        self._stack.enter_context(backend)
+        for options in slots:
+            own = copy(backend)
+            own.options = options
+            self._free.put(own)
+        return len(slots)
+
+    def _slots(
+        self, cpus: int, present: Sequence[str], parallel: int | None, trials: int
+    ) -> list[SimulationOptions]:
+        """Share a machine out among the trials that run on it at once."""
+        settings, asked = self._settings, list(self._settings.gpus)
+        names = list(present) if asked == ["all"] else [] if asked == ["none"] else asked
+        usual = 1 if settings.address else len(names) or max(cpus // (settings.workers or 1), 1)
+        slots = min(parallel or usual, trials)
         options = SimulationOptions(
             clients=1,
             quorum=self._quorum,
             engine="ray" if settings.address else "local",
             address=settings.address,
-            workers=settings.workers
-            or (None if names or settings.address else max(machine.cpus() // slots, 1)),
-            gpus=None if settings.address and settings.gpus == ("all",) else [],
+            workers=settings.workers or (None if names or settings.address else max(cpus // slots, 1)),
+            gpus=None if settings.address and asked == ["all"] else [],
             client_seconds=settings.client_timeout,
             # With a fixed count, a trial's rounding does not depend on how many run beside it.
             threads=1,
             compute_time=settings.compute_time,
         )
-        backend = SimulatedBackend(
-            self._app, options, self._progress, self._python, self._flwr, stopping=self.stopping
-        )
-        self._stack.enter_context(backend)
-        for slot in range(slots):
-            own = copy(backend)
-            if names:
-                own.options = replace(options, gpus=names[slot::slots] or [names[slot % len(names)]])
-            self._free.put(own)
-        return slots
+        return [
+            replace(options, gpus=names[slot::slots] or [names[slot % len(names)]]) if names else options
+            for slot in range(slots)
+        ]
 
     def check_can_go_on(self) -> None:
         """A simulation has no limit."""
@@ -101,10 +111,9 @@ class SimulatedRunner:
     def close(self) -> None:
         self._stack.close()
 
-    def _gpus(self) -> list[str]:
-        asked = list(self._settings.gpus)
-        if asked != ["all"] or self._settings.address:
-            return [] if asked in (["none"], ["all"]) else asked
+    def _gpus_here(self) -> list[str]:
+        if self._settings.gpus != ("all",) or self._settings.address:
+            return []
         try:
             names = gpus.visible()
             return [row[0] for row in gpus.query("index")] if names is None else names

@@ -34,12 +34,11 @@ _VERDICT_SECONDS = 420
 _log = logging.getLogger("e2cfl.watchdog")
 
 
-def early_end_of(entry: PhaseEntry, journal: Journal, progress: Progress) -> str | None:
-    """Return why the phase was cut short, if a scheduler or its time limit is the cause."""
-    told = take_stop_cause(journal.state) if entry.status != "succeeded" else None
-    if not (told or entry.status == "failed") or not watched_providers(journal):
+def early_end_of(journal: Journal, progress: Progress, has_failed: bool, is_cut_off: bool) -> str | None:
+    """Return why work failed or was interrupted, if a scheduler or its time limit is the cause."""
+    told = take_stop_cause(journal.state)
+    if not (told or has_failed) or not watched_providers(journal):
         return told
-    is_cut_off = any(error.status == "unreachable" for error in entry.errors)
     try:
         with progress.step("Asking the scheduler") if is_cut_off else nullcontext(), interrupts.allowed():
             endings = ask_endings(journal, progress, _VERDICT_SECONDS if is_cut_off else _NOTICE_SECONDS)
@@ -61,9 +60,10 @@ def fail_with(cause: str, entry: PhaseEntry, results: Results, verb: str = "depl
 
 def explain(entry: PhaseEntry, results: Results, journal: Journal, progress: Progress) -> str | None:
     """Correct the entry of a phase that has just ended. Return the cause of an early end, if it is news."""
-    if entry.name == "destroy":
+    if entry.name == "destroy" or entry.status == "succeeded":
         return None
-    if cause := early_end_of(entry, journal, progress):
+    is_cut_off = any(error.status == "unreachable" for error in entry.errors)
+    if cause := early_end_of(journal, progress, entry.status == "failed", is_cut_off):
         fail_with(cause, entry, results)
         return cause
     lost = {

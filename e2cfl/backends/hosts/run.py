@@ -12,7 +12,7 @@ from e2cfl import interrupts
 from e2cfl.backends.base import Trial
 from e2cfl.backends.hosts.early_end import explain
 from e2cfl.backends.hosts.user_services import deploy_services, members_with
-from e2cfl.backends.hosts.watchdog import start_watchdog
+from e2cfl.backends.hosts.watchdog import needs_watchdog, start_watchdog
 from e2cfl.deployment.billing import bill_of
 from e2cfl.deployment.journal import CurrentRun, Journal, Registration
 from e2cfl.deployment.plan import Plan, ProviderPlan
@@ -137,10 +137,7 @@ class WorkflowRun:
         self.results.manifest.warnings += map(str, plan.problems)
         with self.step("provision") as entry:
             self.make_current(is_stepwise)
-            if any(
-                part.provider.queues or (part.provider.bills and part.provider.settings.walltime)
-                for part in plan.parts
-            ):
+            if needs_watchdog(plan):
                 start_watchdog(self.journal)
             provision(plan, parts, self.journal, self.progress, verify)
         return entry.status == "succeeded"

@@ -21,6 +21,7 @@ from e2cfl.deployment.billing import settle
 from e2cfl.deployment.deadline import finalize_time, refresh_deadlines
 from e2cfl.deployment.early_end import note_stop_cause, watched_providers
 from e2cfl.deployment.journal import Journal
+from e2cfl.deployment.plan import Plan
 from e2cfl.deployment.state import State, state_root
 from e2cfl.deployment.teardown import destroy, forget_if_empty, release_provider
 from e2cfl.deployment.watchdog_failure import clear_failure, note_failure
@@ -49,6 +50,11 @@ def is_watched(state: State) -> bool:
             return False
     except filelock.Timeout:
         return True
+
+
+def needs_watchdog(plan: Plan) -> bool:
+    providers = [part.provider for part in plan.parts]
+    return any(each.queues or (each.bills and each.settings.walltime) for each in providers)
 
 
 def start_watchdog(journal: Journal) -> None:

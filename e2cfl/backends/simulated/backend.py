@@ -9,11 +9,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from e2cfl import interrupts
 from e2cfl.backends.base import Backend, Trial, TrialResult
-from e2cfl.backends.simulated.process import SimulationProcess
+from e2cfl.backends.simulated.process import SimulationProcess, spawn_here
 from e2cfl.errors import E2cflError
 from e2cfl.flower.app import App
 from e2cfl.flower.checkpoints import checkpoint_in
@@ -23,6 +23,8 @@ from e2cfl.runtime.common.app_files import APP_LINK, RESERVED_NAMES, link_to_app
 from e2cfl.runtime.common.simulation_request import SimulationOptions, SimulationRequest
 
 if TYPE_CHECKING:
+    from e2cfl.results.folder import Results
+    from e2cfl.results.manifest import PhaseEntry
     from e2cfl.scenario.load import Scenario
 
 
@@ -41,7 +43,7 @@ class SimulatedBackend(Backend):
     stopping: threading.Event = field(default_factory=threading.Event)
     """Once it is set, the trials that run in other threads are interrupted."""
 
-    def __enter__(self) -> "SimulatedBackend":
+    def __enter__(self) -> Self:
         """Make the environment, before there is a results folder."""
         with ExitStack() as stack:
             is_installed_on_nodes = self.options.address and not self.python
@@ -83,9 +85,8 @@ class SimulatedBackend(Backend):
                 from e2cfl.flower.environment.kept import keep_lock
 
                 keep_lock(environment.planned, working.parent)
-            process = SimulationProcess(
-                environment.variables, environment.python, request, working, self.stopping
-            )
+            request.write(working.parent / "order.json")
+            process = self.start(request, working)
             stack.callback(process.close)
             # These imports take as long as the runtime's own, so they run beside them.
             from e2cfl.backends.simulated.events import EventFollower
@@ -100,11 +101,19 @@ class SimulatedBackend(Backend):
                 results.record_inputs(trial.scenario)
                 follower.follow(process.events())
                 _judge(process, follower.has_ended, follower.failure, follower.last_output)
+        self.explain(phase, results, process)
         phase.started, phase.seconds = started, round((datetime.now(UTC) - started).total_seconds(), 3)
         for warning in results.mask_secrets():
             progress.warn(warning)
         results.finish()
         return TrialResult(results, (phase,))
+
+    def start(self, request: SimulationRequest, working: Path) -> SimulationProcess:
+        spawn = spawn_here(self.environment.variables, self.environment.python, request, working)
+        return SimulationProcess(spawn, self.stopping)
+
+    def explain(self, phase: "PhaseEntry", results: "Results", process: SimulationProcess) -> None:
+        """Add to an ended trial what only the place where it ran can tell."""
 
 
 def hosts_of(scenario: "Scenario | None", app_conf: str | None) -> dict[str, Any] | None:

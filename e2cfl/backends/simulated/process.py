@@ -8,7 +8,7 @@ import socket
 import subprocess
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,29 +20,28 @@ from e2cfl.runtime.common.simulation_request import SimulationRequest
 _STOP_SECONDS = 20
 _CHUNK_BYTES = 1 << 16
 
+Spawn = Callable[[socket.socket], "subprocess.Popen[bytes]"]
+"""Starts a process that reports on the socket, and prints into one pipe."""
+
+
+def spawn_here(variables: dict[str, str], python: str, request: SimulationRequest, cwd: Path) -> Spawn:
+    return lambda reports: subprocess.Popen(
+        [python, "-m", "e2cfl_runtime.simulation", cwd.parent / "order.json", str(reports.fileno())],
+        cwd=cwd,
+        env=variables | hash_seed(request.seed),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        pass_fds=[reports.fileno()],
+        start_new_session=True,
+    )
+
 
 class SimulationProcess:
-    def __init__(
-        self,
-        variables: dict[str, str],
-        python: str,
-        request: SimulationRequest,
-        cwd: Path,
-        stopping: threading.Event,
-    ) -> None:
-        request.write(file := cwd.parent / "order.json")
+    def __init__(self, spawn: Spawn, stopping: threading.Event) -> None:
         self._reports, theirs = socket.socketpair()
         with theirs:
-            self._process = subprocess.Popen(
-                [python, "-m", "e2cfl_runtime.simulation", file, str(theirs.fileno())],
-                cwd=cwd,
-                env=variables | hash_seed(request.seed),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
+            self._process = spawn(theirs)
         self.was_interrupted, self._stopping = False, stopping
         self._deadline = math.inf
 
@@ -55,9 +54,10 @@ class SimulationProcess:
 
     def events(self) -> Iterator[dict[str, Any]]:
         """Yield its events until it ends. Printed lines come as the event `output`. Ctrl-C asks it to end."""
-        assert self._process.stdout
+        output = self._process.stdout or self._process.stderr
+        assert output
         with selectors.DefaultSelector() as selector:
-            for stream in (self._process.stdout, self._reports):
+            for stream in (output, self._reports):
                 selector.register(stream, selectors.EVENT_READ, bytearray())
             while selector.get_map() and time.monotonic() < self._deadline:
                 if self._stopping.is_set() and not self.was_interrupted:
@@ -73,7 +73,9 @@ class SimulationProcess:
                     if not chunk:
                         selector.unregister(key.fileobj)
                     if key.fileobj is self._reports:
-                        yield from map(json.loads, _whole_lines(key.data, chunk))
+                        # Over SSH, a login script may print words of its own.
+                        lines = _whole_lines(key.data, chunk)
+                        yield from (json.loads(line) for line in lines if line.startswith('{"event"'))
                     elif lines := _whole_lines(key.data, chunk or b"\n" * bool(key.data)):
                         yield {"event": "output", "lines": lines}
                     if not chunk and key.fileobj is self._reports:

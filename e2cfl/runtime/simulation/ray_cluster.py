@@ -1,11 +1,14 @@
-"""Joining a Ray cluster, or starting one that keeps to this machine, and choosing its nodes."""
+"""Joining a Ray cluster, or starting one, and choosing its nodes."""
 
 import logging
 import os
 import secrets
 import socket
+import subprocess
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
@@ -13,12 +16,21 @@ from typing import Any
 
 from ..common import machine
 from ..common.errors import RunError
+from ..common.files import end_of
 from ..common.simulation_request import SimulationOptions
 
 _CONNECT_SECONDS = 15
 _FREE_SECONDS = 300
 # Ray only carries the app here, and would otherwise take a third of the memory. This is near its least.
 _OBJECT_STORE_BYTES = 100 * 2**20
+# Ray opens its folder to all users, so it lies within a private one.
+_OWN_FOLDER = "r"
+_QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "nowhere:",
+    "RAY_enable_metrics_collection": "0",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+}
 
 
 @dataclass(frozen=True)
@@ -45,24 +57,63 @@ def join(address: str) -> Any:
 
 
 def start(scratch: Path) -> Any:
-    """Return Ray's module. Ray's processes get `scratch` as their home."""
-    # Without this file Ray asks the clouds' metadata addresses where it runs, even with statistics off.
-    (scratch / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    """Start a Ray that listens on loopback, and return its module."""
     os.environ.update(
-        RAY_enable_metrics_collection="0",
         RAY_AUTH_MODE="token",
         RAY_AUTH_TOKEN=secrets.token_hex(32),
         # Despite its name, on Linux too: Ray then listens on loopback.
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
     )
-    home, os.environ["HOME"] = str(Path.home()), str(scratch)
+    return _start_head(scratch)
+
+
+@contextmanager
+def node(scratch: Path, address: str, head: str, gpus: int) -> Iterator[str]:
+    """Be a node of the cluster at `head`, or with none its head. Yield the head's address."""
+    if not head:
+        ray = _start_head(scratch, _node_ip_address=address, num_gpus=gpus)
+        try:
+            yield ray.get_runtime_context().gcs_address
+        finally:
+            ray.shutdown()
+        return
+    options = {"address": head, "node-ip-address": address, "temp-dir": scratch / _OWN_FOLDER}
+    options |= {"num-cpus": machine.cpus(), "num-gpus": gpus, "object-store-memory": _OBJECT_STORE_BYTES}
+    # With 0, each is found free.
+    options |= dict.fromkeys(["min-worker-port", "max-worker-port", "dashboard-agent-listen-port"], 0)
+    command = [sys.executable, "-u", "-m", "ray.scripts.scripts", "start", "--block"]
+    command += [f"--{name}={value}" for name, value in options.items()]
+    with (log := scratch / "start.log").open("wb") as output:
+        process = subprocess.Popen(
+            command, env=os.environ | _QUIET, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+        )
+    try:
+        deadline = time.monotonic() + _FREE_SECONDS
+        while b"Ray runtime started" not in log.read_bytes():
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise RunError(f"Cannot join Ray at {head}:\n{end_of(log)}")
+            time.sleep(0.1)
+        yield head
+    finally:
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_CONNECT_SECONDS)
+
+
+def _start_head(scratch: Path, **options: Any) -> Any:
+    """Ray's processes get `scratch` as their home."""
+    # Without this file Ray asks the clouds' metadata addresses where it runs, even with statistics off.
+    (scratch / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    home = str(Path.home())
+    os.environ.update(_QUIET, HOME=str(scratch), E2CFL_OWN_HOME=home)
     try:
         return _init(
             address="local",
             num_cpus=machine.cpus(),
             include_dashboard=False,
             object_store_memory=_OBJECT_STORE_BYTES,
-            _temp_dir=str(scratch),
+            _temp_dir=str(scratch / _OWN_FOLDER),
+            **options,
         )
     finally:
         os.environ["HOME"] = home

@@ -37,7 +37,6 @@ class RayEngine:
                 # The controller removes it too, but may have been killed.
                 undo.callback(shutil.rmtree, request.scratch, ignore_errors=True)
                 ray = ray_cluster.start(Path(request.scratch))
-                variables["HOME"] = str(Path.home())
             undo.callback(ray.shutdown)
             undo.callback(self._stop_agents, ray)
             nodes = ray_cluster.chosen(ray.nodes(), request.options)

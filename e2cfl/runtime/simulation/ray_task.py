@@ -28,6 +28,9 @@ def host_workers(files: Files, request: bytes, variables: dict[str, str], scratc
         environment = {**os.environ, **variables, "PYTHONPATH": os.pathsep.join(search_path)}
         # Ray has set it to all that this task holds, which the workers share.
         environment.pop("OMP_NUM_THREADS", None)
+        # A Ray that e2cfl has started has a home of its own.
+        if home := environment.pop("E2CFL_OWN_HOME", None):
+            environment["HOME"] = home
         python = sys.executable
         if (folder / "installation").exists():
             install = [python, "-m", "e2cfl_runtime.simulation.ray_install", name]

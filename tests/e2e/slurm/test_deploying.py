@@ -10,13 +10,12 @@ import yaml
 
 from tests.e2e.flower.federation import metrics, until_round_two
 from tests.e2e.project import eventually
-from tests.e2e.slurm.cluster import ADMIN, CHECKOUT, COLLEAGUE, GATE, beyond_ci, write_federation
+from tests.e2e.slurm.cluster import ADMIN, CHECKOUT, COLLEAGUE, GATE, OUR_PORTS, beyond_ci, write_federation
 from tests.e2e.test_quickstart import assert_trained
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 HELLO = "- {hosts: all, gather_facts: false, launch: [{command: id -un}]}"
-OUR_PORTS = """ss -Hltnp | awk '/users:/ && !/"srun"/ {sub(/.*:/, "", $4); print $4}'"""
 # Prints those that neither hang up at once, nor greet as sshd and the tunnel do.
 OPEN_PORTS = """
 for port in {ports}; do

@@ -1,0 +1,1 @@
+"""Simulated trials on a provider's hosts, such as those of a Slurm job."""

@@ -1,0 +1,98 @@
+"""python -m e2cfl_runtime.simulation.on_host COMMAND: a simulation's parts on a host, each in an SSH session.
+
+    describe                  prints the host's CPUs and GPUs
+    run RESULTS               runs the request in that folder; events go to the output, all else to the errors
+    ray ADDRESS [HEAD]        is a node of a Ray cluster, and prints the head's address once it is up
+
+The last two end when their input does, and so with the session.
+"""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+from ..common import gpus, machine, process_tree
+from ..common.app_files import link_to_app
+from ..common.errors import RunError
+from ..common.files import say
+from ..common.seeds import hash_seed
+from ..common.simulation_request import SimulationRequest
+from . import ray_cluster
+
+# From this release on, each of Ray's ports asks for the token, and each node can have a private folder.
+_OLDEST_RAY = (2, 55)
+_LONGEST_TEMPORARY_PATH = 20
+_CHUNK_BYTES = 1 << 16
+
+
+def describe() -> None:
+    say(json.dumps({"cpus": machine.cpus(), "gpus": _gpus()}))
+
+
+def run(results: str) -> None:
+    file, working = Path(results, "flower/order.json"), Path(results, "flower/outputs")
+    request = SimulationRequest.read(file)
+    link_to_app(working, Path(request.app.folder))
+    ours, theirs = socket.socketpair()
+    with theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-m", str(__package__), str(file), str(theirs.fileno())],
+            cwd=working,
+            env=os.environ | hash_seed(request.seed),
+            stdin=subprocess.DEVNULL,
+            stdout=sys.stderr,
+            pass_fds=[theirs.fileno()],
+        )
+
+    def pass_hangup_on() -> None:
+        os.read(0, 1)
+        with suppress(OSError):
+            ours.shutdown(socket.SHUT_WR)
+
+    threading.Thread(target=pass_hangup_on, daemon=True).start()
+    # A login script may have left half a line.
+    say("")
+    while events := ours.recv(_CHUNK_BYTES):
+        sys.stdout.buffer.write(events)
+        sys.stdout.buffer.flush()
+    code = process.wait()
+    sys.exit(128 - code if code < 0 else code)
+
+
+def ray(address: str, head: str = "") -> None:
+    try:
+        version = metadata.version("ray")
+    except metadata.PackageNotFoundError:
+        raise RunError(f"{sys.executable} has no Ray: install flwr[simulation], or drop --python") from None
+    if tuple(map(int, version.split(".")[:2])) < _OLDEST_RAY:
+        raise RunError(f"Ray {version} cannot be closed to strangers: choose a later Flower with --flwr")
+    process_tree.continue_supervised()
+    # Ray's sockets lie deep in it, and a socket's path holds about 100 bytes.
+    parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMPORARY_PATH else "/tmp"
+    with (
+        tempfile.TemporaryDirectory(prefix="ray-", dir=parent, ignore_cleanup_errors=True) as private,
+        ray_cluster.node(Path(private), address, head, len(_gpus())) as joined,
+    ):
+        say(f"\n{json.dumps({'head': joined})}")
+        os.read(0, 1)
+
+
+def _gpus() -> list[str]:
+    names = gpus.visible()
+    return [row[0] for row in gpus.query("index")] if names is None else names
+
+
+if __name__ == "__main__":
+    commands: dict[str, Callable[..., None]] = {"describe": describe, "run": run, "ray": ray}
+    try:
+        commands[sys.argv[1]](*sys.argv[2:])
+    except RunError as error:
+        sys.exit(str(error))
