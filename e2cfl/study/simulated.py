@@ -115,7 +115,6 @@ class SimulatedRunner:
         if self._settings.gpus != ("all",) or self._settings.address:
             return []
         try:
-            names = gpus.visible()
-            return [row[0] for row in gpus.query("index")] if names is None else names
+            return gpus.usable()
         except RunError as error:
             raise E2cflError(str(error), "repair the driver, or set `gpus: none` under `simulate`") from None

@@ -1,4 +1,4 @@
-# Three hosts on this machine. For real machines, put a `static`, `g5k` or
+# Three hosts on this machine. For real machines, put a `static`, `slurm`, `g5k` or
 # `scalewayinstances` block in the place of `local`.
 environment:
   job_name: quickstart

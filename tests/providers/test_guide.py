@@ -57,7 +57,8 @@ def test_the_contract_catches_a_provider_that_records_too_late(package):
 
 def test_validate_finds_it_and_asks_its_capabilities(package):
     files = {
-        "layers_services": "environment: {mylab: {machines: [a], bookings: .}}\nlayers: {name: a, services: {name: b}}",
+        "layers_services": "environment: {mylab: {machines: [a], bookings: .}}\n"
+        "layers: {name: a, services: {name: b}}",
         "workflow": "- {hosts: a, prepare: [{command: uptime, become: true}]}",
     }
     for name, text in files.items():

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
+from e2cfl.providers.slurm.settings import SlurmService
 from e2cfl.scenario import limits
 from e2cfl.scenario.device import DeviceSection, Distribution
 from e2cfl.scenario.flower import FlowerSection
@@ -13,9 +14,12 @@ from e2cfl.scenario.study import SearchSection, SimulateSection, StudyFile
 from e2cfl.scenario.text import MAX_BYTES
 from e2cfl.scenario.workflow import Dependency, EntrySection
 
-PAGES = [Path(__file__).parents[2] / "docs" / name for name in ("scenario.md", "sweeps.md", "devices.md")]
+PAGES = [
+    Path(__file__).parents[2] / "docs" / name
+    for name in ("providers/slurm.md", "scenario.md", "sweeps.md", "devices.md")
+]
 MODELS = (LayersFile, Environment, Layer, Service, EntrySection, Dependency, FlowerSection, LinkRule)
-MODELS += (StudyFile, SimulateSection, SearchSection, DeviceSection, Distribution)
+MODELS += (SlurmService, StudyFile, SimulateSection, SearchSection, DeviceSection, Distribution)
 
 
 def row(name, field):

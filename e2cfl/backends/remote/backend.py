@@ -14,7 +14,7 @@ from typing import Any, Self
 
 from e2cfl.backends.hosts.early_end import fail_with
 from e2cfl.backends.remote.installation import ReadyHost, check_resolves, install
-from e2cfl.backends.remote.pool import Approve, HostPool, hosts_of
+from e2cfl.backends.remote.pool import Approve, HostPool, holding_hosts
 from e2cfl.backends.remote.ray_nodes import ray_cluster
 from e2cfl.backends.remote.transfer import fetch, send
 from e2cfl.backends.simulated.backend import SimulatedBackend
@@ -54,7 +54,7 @@ class RemoteBackend(SimulatedBackend):
         if not self.python:
             check_resolves(resolver)
         with ExitStack() as stack:
-            self.pool = stack.enter_context(hosts_of(self.plan, self.approve, progress))
+            self.pool = stack.enter_context(holding_hosts(self.plan, self.approve, progress))
             self._ssh, self._head, self._for_nodes = Ssh(self.pool.journal), None, None
             with self.pool.explaining():
                 with progress.step("Preparing the app's environment on the hosts"):

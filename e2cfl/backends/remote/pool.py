@@ -68,7 +68,7 @@ class HostPool:
 
 
 @contextmanager
-def hosts_of(plan: Plan, approve: Approve, progress: Progress) -> Iterator[HostPool]:
+def holding_hosts(plan: Plan, approve: Approve, progress: Progress) -> Iterator[HostPool]:
     """Get the plan's hosts, and free them afterwards unless `deploy` or `layers-services` started them."""
     state = State(plan.scenario.folder, rehearsal=False)
     with state.locked():

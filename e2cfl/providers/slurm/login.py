@@ -93,8 +93,6 @@ class LoginHost:
                 raise ProviderError(f"{folder} belongs to another user", "have it removed")
             socket = str(folder / hashlib.sha256(done.stdout.encode()).hexdigest()[:16])
         settings = ["ControlMaster=auto", "ClearAllForwardings=yes", "RemoteCommand=none", "RequestTTY=no"]
-        # The job must not keep a way to the user's agent or screen.
-        settings += ["ForwardAgent=no", "ForwardX11=no"]
         if own.get("controlpersist", "no") == "no":
             settings.append(f"ControlPersist={_IDLE_SECONDS}")
         if own.get("serveraliveinterval", "0") == "0":

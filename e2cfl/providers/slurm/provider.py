@@ -31,6 +31,7 @@ _NOT_FROM_OUTSIDE = Cannot(
     "a cluster's compute nodes seldom admit connections from outside",
     "put the host that is dialled, such as Flower's server, on the other provider",
 )
+_NO_SCRATCH = "no scratch folder was found, so the app's environment goes in your home: set `scratch`"
 # A folder is made just before its job is submitted.
 _SUBMISSION_TIME = timedelta(minutes=10)
 
@@ -127,9 +128,7 @@ class SlurmProvider(Provider[SlurmSettings]):
             obstacle = f"Slurm refuses the job: {error.in_one_line}"
         notes = []
         if self._scratch.is_home:
-            notes.append(
-                "no scratch folder was found, so the app's environment goes in your home: set `scratch`"
-            )
+            notes.append(_NO_SCRATCH)
         if not request.walltime:
             notes.append(f"with no `walltime`, the job's limit is {format_walltime(DEFAULT_WALLTIME)}")
         return [
@@ -139,6 +138,8 @@ class SlurmProvider(Provider[SlurmSettings]):
     def create(self, request: Request, journal: Journal) -> list[Host]:
         label, path = request.label, self._scratch.folder(request.label)
         folder, resource = self._folder(label), _job(label)
+        if self._scratch.is_home:
+            self.context.progress.warn(_NO_SCRATCH)
         journal.record(folder)
         files = batch.job_files(self._components(request), path) | {"authorized-key": request.public_key}
         host_key = self._scratch.prepare(label, files)

@@ -45,6 +45,12 @@ def query(*fields: str) -> list[list[str]]:
     return [row for line in done.stdout.splitlines() if len(row := line.split(", ")) == len(fields)]
 
 
+def usable() -> list[str]:
+    """Return the names of those that this process may use."""
+    names = visible()
+    return [row[0] for row in query("index")] if names is None else names
+
+
 def visible() -> list[str] | None:
     """Return the GPUs that CUDA_VISIBLE_DEVICES allows, or None if it is not set."""
     names = os.environ.get("CUDA_VISIBLE_DEVICES")

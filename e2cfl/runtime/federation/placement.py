@@ -14,8 +14,7 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS
 def place(per_gpu: int | None, per_host: int | None) -> list[str | None]:
     """Return the GPU of each SuperNode."""
     try:
-        names = gpus.visible()
-        names = [row[0] for row in gpus.query("index")] if names is None else names
+        names = gpus.usable()
     except RunError as error:
         if per_gpu:
             raise RunError(f"{error}\nRepair the driver, or use `clients_per_host`.") from None

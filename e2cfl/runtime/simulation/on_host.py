@@ -34,7 +34,7 @@ _CHUNK_BYTES = 1 << 16
 
 
 def describe() -> None:
-    say(json.dumps({"cpus": machine.cpus(), "gpus": _gpus()}))
+    say(json.dumps({"cpus": machine.cpus(), "gpus": gpus.usable()}))
 
 
 def run(results: str) -> None:
@@ -79,15 +79,10 @@ def ray(address: str, head: str = "") -> None:
     parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMPORARY_PATH else "/tmp"
     with (
         tempfile.TemporaryDirectory(prefix="ray-", dir=parent, ignore_cleanup_errors=True) as private,
-        ray_cluster.node(Path(private), address, head, len(_gpus())) as joined,
+        ray_cluster.node(Path(private), address, head, len(gpus.usable())) as joined,
     ):
         say(f"\n{json.dumps({'head': joined})}")
         os.read(0, 1)
-
-
-def _gpus() -> list[str]:
-    names = gpus.visible()
-    return [row[0] for row in gpus.query("index")] if names is None else names
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ CHECKOUT = Path(__file__).parents[3]
 USER, COLLEAGUE, ADMIN = "local-slurm", "local-slurm-colleague", "local-slurm-admin"
 GATE = "/scratch/researcher/gate"
 # On a host: the ports of its node on which the researcher listens, but for Slurm's own.
-OUR_PORTS = """ss -Hltnp | awk '/users:/ && !/"srun"/ {sub(/.*:/, "", $4); print $4}'"""
+OUR_PORTS = """ss -Hltnpe | awk '/uid:54001/ && !/"srun"/ {sub(/.*:/, "", $4); print $4}'"""
 
 beyond_ci = pytest.mark.skipif(not os.environ.get("E2CFL_ALL_SLURM"), reason="run by `make test-slurm`")
 

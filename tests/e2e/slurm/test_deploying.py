@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from tests.e2e.flower.federation import metrics, until_round_two
+from tests.e2e.ordinary_user import as_ordinary_user
 from tests.e2e.project import eventually
 from tests.e2e.slurm.cluster import ADMIN, CHECKOUT, COLLEAGUE, GATE, OUR_PORTS, beyond_ci, write_federation
 from tests.e2e.test_quickstart import assert_trained
@@ -62,7 +63,7 @@ def test_two_deployments_share_a_node_and_keep_its_other_users_out(cluster, new_
         assert {host["address"] for each in projects for host in each.manifest["hosts"]} == {"node1"}
         # Each has two sshds, both ends of a tunnel, a SuperLink and a SuperNode.
         ports = projects[0].on("cloud", OUR_PORTS).split()
-        assert len(ports) == 2 * 6, projects[0].on("cloud", "ss -Hltnp")
+        assert len(ports) == 2 * 6
         probe = OPEN_PORTS.format(ports=" ".join(ports))
         assert cluster.run(f"srun -w node1 bash -s <<'END'\n{probe}\nEND", COLLEAGUE) == ""
         assert projects[0].on("cloud", probe).count("open") == 2 * 3
@@ -150,6 +151,20 @@ def test_it_runs_on_the_login_host_itself(cluster):
         {e2cfl} destroy . </dev/null
     """)
     assert printed == "node1 []" and cluster.jobs() == {}
+
+
+@beyond_ci
+def test_the_cluster_starts_and_stops_with_no_root(new_project, request):
+    project = as_ordinary_user(new_project, request)
+    request.addfinalizer(lambda: project.run("local-slurm", "--stop"))
+    block = project.run("local-slurm").stdout
+    project.write(HELLO, f"environment:\n{block}layers: {{name: cloud, services: {{name: Server}}}}")
+    project.run("deploy")
+    assert project.on("cloud", "id -un") == "researcher\n"
+    project.run("destroy")
+    project.run("local-slurm", "--stop")
+    project.assert_nothing_is_left()
+    assert not (project.state / "local-slurm").exists()
 
 
 @beyond_ci

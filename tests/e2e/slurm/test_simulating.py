@@ -66,10 +66,11 @@ def test_ray_uses_both_nodes_keeps_others_out_and_resumes_after_a_scancel(cluste
     (first,) = project.folder.glob("2*")
     eventually((first / "flower/checkpoint.zip").exists)
 
+    # Those of python3 are the hosts' sshds.
     addresses = [
         f"{node}:{port}"
         for node, host in (("node1", "cloud"), ("node2", "edge"))
-        for port in project.on(host, OUR_PORTS.replace("/users:/", '/users:/ && !/"python3"/')).split()
+        for port in project.on(host, OUR_PORTS.replace('"srun"', '"(srun|python3)"')).split()
     ]
     ask = f"{examples_python()} - {' '.join(addresses)} <<'END'\n{ASK_WITH_NO_TOKEN}\nEND"
     answers = cluster.run(ask, COLLEAGUE).splitlines()
