@@ -24,19 +24,25 @@ class TimeModule:
         """Make it before any import, since a module may keep `from time import sleep`."""
         self._app_folder = app_folder
         self._source: VirtualTime | None = None
+        self._real: dict[str, Any] = {}
         self._thread = threading.get_ident()
         self._replace("sleep", lambda source, seconds: source.sleep(seconds))
         began = time.time()
         self._replace("time", lambda source: began + source.now())
         for name in ("monotonic", "perf_counter"):
             self._replace(name, lambda source: source.now())
-        os.register_at_fork(after_in_child=lambda: self.follow(None))
+        os.register_at_fork(after_in_child=self._restore)
 
     def follow(self, source: VirtualTime | None) -> None:
         self._source = source
 
+    def _restore(self) -> None:
+        """Give a worker the real functions, which a compiler such as PyTorch's knows."""
+        self._source = None
+        vars(time).update(self._real)
+
     def _replace(self, name: str, virtual: Callable[..., Any]) -> None:
-        real = getattr(time, name)
+        real = self._real[name] = getattr(time, name)
 
         def either(*arguments: Any) -> Any:
             if self._source and threading.get_ident() == self._thread:
