@@ -230,8 +230,8 @@ def command(
         folder = new_results_folder(parent_of_results(app, output))
         source = simulation.scenario if simulation else None
         trial = Trial(folder, read.folder, source, overrides, seed, resumes=resume)
-        results = backend.run(trial, display).results
-    conclude(results)
+        # Within the block, so that the results are named even if hosts cannot be freed.
+        conclude(backend.run(trial, display).results)
 
 
 def _given_on_the_command_line() -> set[str]:

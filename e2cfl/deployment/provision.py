@@ -23,7 +23,8 @@ def provision(
     parts: Sequence[ProviderPlan],
     journal: Journal,
     progress: Progress,
-    verify: Callable[[], None],
+    verify: Callable[[], None] = lambda: None,
+    rolls_back: bool = True,
 ) -> None:
     """Create the hosts of `parts`; the plan's others are live. If `verify` raises, that rolls back too."""
     older: dict[str, Keys] = {}
@@ -51,7 +52,9 @@ def provision(
             verify()
     except BaseException:
         with interrupts.deferred():
-            _roll_back([part for part in parts if part.name in older], older, journal, progress)
+            _roll_back(
+                [part for part in parts if part.name in older and rolls_back], older, journal, progress
+            )
         raise
 
 

@@ -10,6 +10,7 @@ from e2cfl.deployment.plan import Plan, ProviderPlan
 from e2cfl.deployment.state import State
 from e2cfl.errors import E2cflError
 from e2cfl.parallel import in_parallel
+from e2cfl.providers.base import capabilities_of
 from e2cfl.providers.values import Offer, Request, Resource
 
 
@@ -114,7 +115,8 @@ def get_quote(parts: Sequence[ProviderPlan], journal: Journal, offline: bool = F
         offers = provider.estimate(request) if offline else provider.quote(request)
         held = journal.record.providers.get(part.name)
         limited = provider.bills or provider.queues
-        if held and held.resources and limited:
+        # A provider that ends early may still hold files when its machines are gone, so it tells for itself.
+        if held and held.resources and limited and not capabilities_of(provider).ends_early:
             # What this deployment already holds counts against the quota and the stock.
             offers = [replace(offer, obstacle="") for offer in offers]
         walltime, enforces = request.walltime if limited else None, provider.enforces_deadline()

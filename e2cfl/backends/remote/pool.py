@@ -77,17 +77,18 @@ def holding_hosts(plan: Plan, approve: Approve, progress: Progress) -> Iterator[
             quote = get_quote(missing, journal)
             quote.check(plan.scenario.layers.environment.budget)
             approve(quote, 1)
+        is_kept = journal.record.run is not None
         try:
             # The watchdog needs a journal to read.
             with journal.editing():
                 pass
             if needs_watchdog(plan):
                 start_watchdog(journal)
-            provision(plan, missing, journal, progress, lambda: None)
+            provision(plan, missing, journal, progress, rolls_back=is_kept)
             yield HostPool(journal, progress)
         finally:
             with interrupts.deferred():
-                if journal.record.run:
+                if is_kept:
                     Ssh(journal).close()
                 else:
                     with progress.step("Freeing the hosts"):

@@ -72,7 +72,7 @@ class Job:
 
     def standing(self) -> str:
         if self.has_started:
-            return f"job {self.id} is starting on {self.nodes}"
+            return f"job {self.id} has started on {self.nodes}"
         start = f", expected to start {clock(self.start)}" if self.start else ""
         return f"job {self.id} is pending ({self.reason}){start}"
 

@@ -119,14 +119,20 @@ class SlurmProvider(Provider[SlurmSettings]):
         ]
 
     def quote(self, request: Request) -> list[Offer]:
-        stock = obstacle = ""
+        stock, obstacle, notes = "", "", []
         try:
-            if start := self._jobs.expected_start(self._sbatch_options(request)):
+            if job := self._live_job(request.label):
+                stock = job.standing()
+            elif start := self._jobs.expected_start(self._sbatch_options(request)):
                 is_soon = start < datetime.now(UTC) + timedelta(minutes=1)
                 stock = "would start now" if is_soon else f"would start {clock(start)}"
         except ScriptFailed as error:
-            obstacle = f"Slurm refuses the job: {error.in_one_line}"
-        notes = []
+            # Slurm says this of nodes that are only down for now too, though it would queue the job.
+            if "configuration is not available" in error.message:
+                stock = "not available"
+                notes.append("no such nodes are up: Slurm will queue the job, or refuse it if there are none")
+            else:
+                obstacle = f"Slurm refuses the job: {error.in_one_line}"
         if self._scratch.is_home:
             notes.append(_NO_SCRATCH)
         if not request.walltime:

@@ -67,8 +67,7 @@ class Cluster:
 
     def reset(self):
         self.run(f"scancel -u researcher; scancel -u colleague; rm -f {GATE}", ADMIN)
-        self.run("scontrol update nodename=ALL state=resume", ADMIN, check=False)
-        eventually(lambda: not self.run("squeue -h"))
+        eventually(self._has_recovered)
         self.run("rm -rf /scratch/researcher/e2cfl/deployments/*")
 
     def layers(self, server=None, client=None, environment=None, **block):
@@ -82,6 +81,10 @@ class Cluster:
             },
             sort_keys=False,
         )
+
+    def _has_recovered(self):
+        self.run("scontrol update nodename=node2 state=resume", ADMIN, check=False)
+        return self.run("squeue -h; sinfo -h -p main -o %t") == "idle"
 
     def _command(self, *options):
         command = [sys.executable, "-m", "e2cfl", "local-slurm", *options]

@@ -105,7 +105,7 @@ def test_services_with_different_needs_start_together_and_see_only_their_gpus(cl
 
 
 @beyond_ci
-def test_what_slurm_or_a_setup_line_refuses_is_told(cluster, project):
+def test_what_keeps_the_job_from_running_is_told(cluster, project):
     project.write(HELLO, cluster.layers(partition="nowhere"))
     assert "invalid partition" in project.run("plan", code=1).stderr.lower()
     assert "invalid partition" in project.run("deploy", code=1).stderr.lower()
@@ -116,6 +116,19 @@ def test_what_slurm_or_a_setup_line_refuses_is_told(cluster, project):
     assert (
         "edge.client.1.1 on node1: `module load pyton` failed" in errors and "module: command not" in errors
     )
+    cluster.on_nodes("chmod -x /usr/sbin/sshd")
+    try:
+        assert (
+            "node1 has no sshd program" in project.write(HELLO, cluster.layers()).run("deploy", code=1).stderr
+        )
+    finally:
+        cluster.on_nodes("chmod +x /usr/sbin/sshd")
+    project.write(HELLO, cluster.layers(cpus=64))
+    assert "Slurm refuses the job" in project.run("plan", code=1).stderr
+    cluster.run("scontrol update nodename=node2 state=down reason=maintenance", ADMIN)
+    assert "not available" in project.write(HELLO, cluster.layers(gpus=1)).run("plan").stdout
+    cluster.run("scontrol update nodename=node2 state=resume", ADMIN)
+    eventually(lambda: cluster.run("sinfo -h -p main -o %t") == "idle")
     # The corrected scenario needs no `destroy` first, since no host was ever up.
     project.write(HELLO, cluster.layers())
     project.run("deploy", "--destroy")
@@ -155,7 +168,7 @@ def test_it_runs_on_the_login_host_itself(cluster):
 
 @beyond_ci
 def test_the_cluster_starts_and_stops_with_no_root(new_project, request):
-    project = as_ordinary_user(new_project, request)
+    project = as_ordinary_user(new_project, request).write()
     request.addfinalizer(lambda: project.run("local-slurm", "--stop"))
     block = project.run("local-slurm").stdout
     project.write(HELLO, f"environment:\n{block}layers: {{name: cloud, services: {{name: Server}}}}")
