@@ -18,12 +18,15 @@ from filelock import FileLock
 
 from e2cfl.flower.app import read_app
 from e2cfl.flower.bundle import describe_app
+from e2cfl.flower.certificates import Authority
 from e2cfl.flower.environment.uv import Uv
 from e2cfl.runtime.federation.launcher_project import write_launcher
 
 CHECKOUT = Path(__file__).parents[1]
 INSTALL_SECONDS = 900
 START_SECONDS = 120
+# Stock Flower's one setting for its waits, which is 1 s by default. Each poll costs some milliseconds of CPU.
+TUNED_POLL_SECONDS = "0.25"
 
 
 def environment_with(name: str, *requirements: str) -> Path:
@@ -54,8 +57,10 @@ class Federation:
         self.python, self.folder, self.stock, self.host = python, folder, stock, host
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self.uses_grpc = any(python.parents[1].glob("lib/*/site-packages/flwr-1.25.*"))
-        self._port = _free_port(host)
-        self._control_port = _free_port(host) if self.uses_grpc else self._port
+        self.variables: dict[str, str] = {}
+        self.authority = folder / "ca.crt"
+        self.port = _free_port(host)
+        self._control_port = _free_port(host) if self.uses_grpc else self.port
         self._trust = "insecure = true"
         # How `flwr supernode` names this SuperLink.
         self.target = [".", "loopback"] if self.uses_grpc else ["loopback"]
@@ -75,11 +80,11 @@ class Federation:
         if authority:
             self._trust = f'root-certificates = "{authority}"'
         if self.uses_grpc:
-            ports = ["--fleet-api-address", self._address(self._port)]
+            ports = ["--fleet-api-address", self._address(self.port)]
             ports += ["--control-api-address", self._address(self._control_port)]
             ports += ["--serverappio-api-address", f"127.0.0.1:{_free_port('127.0.0.1')}"]
         else:
-            ports = ["--host", self.host, "--port", str(self._port)]
+            ports = ["--host", self.host, "--port", str(self.port)]
             ports += ["--disable-runtime-dependency-installation"]
         self._start("server", "superlink", *security, *ports)
         wait_until(self._is_listening, START_SECONDS, self.logs)
@@ -91,12 +96,34 @@ class Federation:
         self._start(
             f"client-{partition}",
             *([f"--app={self._describe(app)}"] if app else []),
-            *("supernode", *security, "--superlink", self._address(self._port)),
+            *("supernode", *security, "--superlink", self._address(self.port)),
             *("--node-config", f"partition-id={partition} num-partitions={partitions}"),
             f"--clientappio-api-address=127.0.0.1:{port}" if self.uses_grpc else f"--port={port}",
         )
 
-    def submit(self, app: Path, run_config: dict[str, Any], quorum: int | str = 1) -> None:
+    def start_securely(self, app: Path, nodes: int) -> None:
+        """Start them all as the `flower` entry does, with TLS and a key for each node."""
+        authority = Authority(self.folder / "authority.pem")
+        authority.issue(certificate := self.folder / "server.pem", self.host)
+        self.authority.write_bytes(authority.public_text)
+        tls = [f"--ssl-certfile={certificate}", f"--ssl-keyfile={certificate}"]
+        self.start_superlink(
+            [*tls, f"--ssl-ca-certfile={self.authority}", "--enable-supernode-auth"], self.authority
+        )
+        for partition in range(nodes):
+            security = self.node_security(partition)
+            self.flwr("supernode", "register", f"{self.folder}/node-{partition}.pub", *self.target)
+            self.start_supernode(partition, nodes, app, security)
+        wait_until(lambda: self.logs().count("SuperNode ID") == nodes, START_SECONDS, self.logs)
+
+    def node_security(self, partition: int) -> list[str]:
+        key = self.folder / f"node-{partition}"
+        command = ["ssh-keygen", "-q", "-t", "ecdsa", "-b", "384", "-N", "", "-f", str(key)]
+        subprocess.run(command, check=True, timeout=30)
+        return [f"--root-certificates={self.authority}", f"--auth-supernode-private-key={key}"]
+
+    def submit(self, app: Path, run_config: dict[str, Any], quorum: int | str = 1) -> str:
+        """Return the run's id."""
         file = self._describe(app)
         settings = {
             "run_config": read_app(app).defaults | run_config,
@@ -104,7 +131,8 @@ class Federation:
             "warm": not self.stock,
         }
         settings |= {"events": str(self.folder / "events.jsonl"), "app_file": str(file)}
-        self.flwr("run", ".", "loopback", project=write_launcher(self.folder / "cli/app", file, settings))
+        project = write_launcher(self.folder / "cli/app", file, settings)
+        return str(self.flwr("run", ".", "loopback", project=project)["run-id"])
 
     def flwr(self, *words: str, project: dict[str, Any] | None = None) -> Any:
         """Run the `flwr` command in the launcher's folder, where the SuperLink is named `loopback`."""
@@ -140,6 +168,10 @@ class Federation:
             raise RuntimeError(self.events("failed")[0]["text"] + self.logs())
         return found
 
+    def wait_for_the_end(self) -> None:
+        """Wait until a ServerApp on Flower 1.42 has returned."""
+        wait_until(lambda: "push-task-output" in (self.folder / "server/log").read_text(), 60, self.logs)
+
     def tree(self, name: str) -> Iterator[psutil.Process]:
         root = psutil.Process(self.processes[name].pid)
         yield root
@@ -151,6 +183,14 @@ class Federation:
         for process in [process for name in self.processes for process in self.tree(name)]:
             with contextlib.suppress(psutil.NoSuchProcess):
                 total += sum(process.cpu_times()[:4])
+        return total
+
+    def memory_bytes(self, name: str) -> int:
+        """The proportional set size of a program's processes."""
+        total = 0
+        for process in self.tree(name):
+            with contextlib.suppress(psutil.Error):
+                total += process.memory_full_info().pss
         return total
 
     def logs(self) -> str:
@@ -178,10 +218,12 @@ class Federation:
             "FLWR_HOME": str(self.folder / name / "flwr"),
             "FLWR_TELEMETRY_ENABLED": "0",
             "FLWR_DISABLE_UPDATE_CHECK": "1",
+            "FLWR_SUPEREXEC_TASK_POLL_INTERVAL": TUNED_POLL_SECONDS,
             # Without cached bytecode, stock would compile its libraries for every message.
             "PYTHONDONTWRITEBYTECODE": "",
             # The nodes share this machine's cores.
             "OMP_NUM_THREADS": "1",
+            **(self.variables if name != "cli" else {}),
         }
 
     def _address(self, port: int) -> str:
@@ -189,7 +231,7 @@ class Federation:
 
     def _is_listening(self) -> bool:
         with contextlib.suppress(OSError):
-            for port in (self._port, self._control_port):
+            for port in (self.port, self._control_port):
                 socket.create_connection((self.host, port), timeout=5).close()
             return True
         return False

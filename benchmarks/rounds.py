@@ -1,13 +1,13 @@
-"""Stock Flower against warm rounds: two SuperNodes on loopback, the same app, the same final model.
+"""Stock Flower against warm rounds: two SuperNodes on loopback with TLS, the same app, the same final model.
 
-    python benchmarks/rounds.py [--quick]
+    python benchmarks/rounds.py [--quick] [--runs N] [--only PART ...]
 
 It needs Debian's dataset-fashion-mnist. The PyTorch app needs the Hugging Face hub, for BERT-tiny.
+The floor is the quickstart's own work, with no Flower.
 The last line is JSON. It exits 1 if the models differ or memory grows.
 """
 
 import argparse
-import contextlib
 import csv
 import json
 import os
@@ -22,9 +22,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import psutil
-from federation import CHECKOUT, Federation, environment_with, wait_until
+from deployed.spread import ratios, spread
+from federation import CHECKOUT, Federation, environment_with
 
+QUICKSTART = CHECKOUT / "artifacts/quickstart"
 NODES = 2
 MEMORY_ROUNDS = 50
 FLAT_MEGABYTES = 10
@@ -59,53 +60,44 @@ class App:
 
 
 def start(federation: Federation, app: App, rounds: int) -> None:
-    federation.start_superlink()
-    for partition in range(NODES):
-        federation.start_supernode(partition, NODES, app.folder)
-    wait_until(lambda: federation.logs().count("SuperNode ID") == NODES, 120, federation.logs)
+    federation.start_securely(app.folder, NODES)
     federation.submit(app.folder, {**app.run_config, "num-server-rounds": rounds})
 
 
-def time_rounds(app: App, rounds: int, folder: Path, *, stock: bool) -> dict[str, Any]:
-    with Federation(app.python, folder, stock=stock) as federation:
+def time_rounds(app: App, rounds: int, folder: Path, *, stock: bool) -> float:
+    """Return the mean of all rounds but the first, which holds the start of the run."""
+    with Federation(app.python, folder, stock=stock, host="::1") as federation:
         start(federation, app, rounds)
-        federation.wait_for("round", 1, ROUND_SECONDS)
-        before = federation.cpu_seconds()
         events = federation.wait_for("round", rounds, rounds * ROUND_SECONDS)
-        cpu = round((federation.cpu_seconds() - before) / (rounds - 1), 2)
         if any(event["train"]["answered"] != NODES or event["errors"] for event in events):
             sys.exit(f"A client failed:\n{federation.logs()}")
-        wait_until(lambda: not is_running_app(federation), 60, federation.logs)
-    seconds, load = [event["seconds"] for event in events], round(os.getloadavg()[0], 1)
-    # The first round holds the start of the run, and is reported apart.
-    return {"seconds": round(statistics.mean(seconds[1:]), 3), "each": seconds, "cpu": cpu, "load": load}
+        federation.wait_for_the_end()
+    return statistics.mean(event["seconds"] for event in events[1:])
 
 
-def is_running_app(federation: Federation) -> bool:
-    for process in federation.tree("server"):
-        with contextlib.suppress(psutil.Error):
-            if any(word.endswith("flwr-serverapp") for word in process.cmdline()):
-                return True
-    return False
-
-
-def compare(app: App, rounds: int, folder: Path) -> dict[str, Any]:
-    stock = time_rounds(app, rounds, folder / "stock", stock=True)
-    warm = time_rounds(app, rounds, folder / "warm", stock=False)
-    models = [str(folder / mode / "server" / app.model) for mode in ("stock", "warm")]
-    command = [str(app.python), "-c", MODEL_DIFFERENCE, *models]
-    difference = float(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=120).stdout)
-    ratio = round(stock["seconds"] / warm["seconds"], 2)
-    print(
-        f"{app.folder.name}: {stock['seconds']} s stock, {warm['seconds']} s warm: {ratio} times", flush=True
-    )
-    same = {"model_difference": difference, "same_model": difference <= SAME_MODEL}
-    return {"ratio": ratio, "stock": stock, "warm": warm, **same}
+def compare(app: App, rounds: int, runs: int, scratch: Path) -> dict[str, Any]:
+    seconds: dict[str, list[float]] = {"stock": [], "warm": []}
+    for run in range(runs):
+        folders = {mode: scratch / f"{app.folder.name}-{run}-{mode}" for mode in ("stock", "warm")}
+        for mode, folder in folders.items():
+            seconds[mode].append(time_rounds(app, rounds, folder, stock=mode == "stock"))
+        if app.folder == QUICKSTART:
+            floor = bare_quickstart(app.python, app.folder, NODES, rounds)
+            seconds.setdefault("floor", []).append(statistics.mean(floor[2:]))
+        print(app.folder.name, {name: round(each[-1], 2) for name, each in seconds.items()}, file=sys.stderr)
+        models = [str(folder / "server" / app.model) for folder in folders.values()]
+        command = [str(app.python), "-c", MODEL_DIFFERENCE, *models]
+        if (difference := float(subprocess.check_output(command, timeout=120))) > SAME_MODEL:
+            sys.exit(f"The final models differ by {difference}")
+    figures = {"seconds": {name: spread(each) for name, each in seconds.items()}}
+    if "floor" in seconds:
+        figures["times_the_floor"] = ratios(seconds["warm"], seconds["floor"])
+    return figures | {"times_sooner": ratios(seconds["stock"], seconds["warm"])}
 
 
 def watch_memory(app: App, folder: Path) -> dict[str, Any]:
     """Resident megabytes of each program's lasting processes, in rounds 11 to 20 and in the last ten."""
-    with Federation(app.python, folder) as federation:
+    with Federation(app.python, folder, host="::1") as federation:
         # One more round keeps the ServerApp there for the last sample.
         start(federation, app, MEMORY_ROUNDS + 1)
         federation.wait_for("round", 1, ROUND_SECONDS)
@@ -117,15 +109,28 @@ def watch_memory(app: App, folder: Path) -> dict[str, Any]:
             federation.wait_for("round", number, ROUND_SECONDS)
             for name, processes in lasting.items():
                 samples[name].append(sum(process.memory_info().rss for process in processes) / 1e6)
-        wait_until(lambda: not is_running_app(federation), 60, federation.logs)
+        federation.wait_for_the_end()
         idle = idle_cores(federation)
     megabytes = {
         name: [round(statistics.median(part), 1) for part in (each[:10], each[-10:])]
         for name, each in samples.items()
     }
-    print(f"megabytes, early and late in {MEMORY_ROUNDS} rounds: {megabytes}", flush=True)
-    flat = all(late - early < FLAT_MEGABYTES for early, late in megabytes.values())
-    return {"megabytes": megabytes, "flat": flat, "idle_cores": idle}
+    if any(late - early > FLAT_MEGABYTES for early, late in megabytes.values()):
+        sys.exit(f"Memory grows. In megabytes, early and late: {megabytes}")
+    return {"megabytes": megabytes, "idle_cores": idle}
+
+
+def bare_quickstart(python: Path, folder: Path, clients: int, rounds: int) -> list[float]:
+    command = [
+        python,
+        "-B",
+        Path(__file__).with_name("deployed") / "bare_quickstart.py",
+        folder,
+        clients,
+        rounds,
+    ]
+    printed = subprocess.check_output([*map(str, command)], env={"OMP_NUM_THREADS": "1"}, timeout=600)
+    return list(json.loads(printed))
 
 
 def idle_cores(federation: Federation, seconds: float = 6) -> float:
@@ -139,7 +144,7 @@ def requirements(folder: Path) -> list[str]:
 
 
 def quickstart() -> App:
-    folder = CHECKOUT / "artifacts/quickstart"
+    folder = QUICKSTART
     # Flower brings NumPy, which is all else that the app needs.
     (flower,) = [each for each in requirements(folder) if each.startswith("flwr==")]
     return App(folder, environment_with(flower.replace("flwr==", "flower-"), flower), "final_model.npz", {})
@@ -161,25 +166,25 @@ def pytorch(python: Path | None, scratch: Path) -> App:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--quick", action="store_true", help="fewer rounds, and the quickstart's timing only")
+    parser.add_argument("--quick", action="store_true", help="the quickstart alone, once")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--only", nargs="+", choices=["quickstart", "memory", "pytorch"])
     parser.add_argument("--pytorch-python", type=Path, help="a Python that has the PyTorch app's libraries")
-    arguments = parser.parse_args()
+    options = parser.parse_args()
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    runs = 1 if options.quick else options.runs
     with tempfile.TemporaryDirectory() as name:
-        scratch, app = Path(name), quickstart()
-        report = {
-            "cores": os.cpu_count(),
-            **compare(app, 4 if arguments.quick else 8, scratch / "quickstart"),
+        scratch = Path(name)
+        parts = {
+            "quickstart": lambda: compare(quickstart(), 4, runs, scratch),
+            "memory": lambda: watch_memory(quickstart(), scratch / "memory"),
+            "pytorch": lambda: compare(pytorch(options.pytorch_python, scratch), 3, runs, scratch),
         }
-        sound = report["same_model"]
-        if not arguments.quick:
-            report["memory"] = memory = watch_memory(app, scratch / "memory")
-            report["pytorch"] = heavy = compare(
-                pytorch(arguments.pytorch_python, scratch), 3, scratch / "pytorch"
-            )
-            sound = sound and memory["flat"] and heavy["same_model"]
-    print(json.dumps(report))
-    sys.exit(0 if sound else 1)
+        figures = {
+            part: parts[part]() for part in options.only or (["quickstart"] if options.quick else parts)
+        }
+    ratio = figures["quickstart"]["times_sooner"]["median"] if "quickstart" in figures else None
+    print(json.dumps({"ratio": ratio, **figures}))
 
 
 if __name__ == "__main__":

@@ -93,10 +93,15 @@ class TerminalCallbacks:
             raise E2cflError("declined; nothing was created")
 
     def hosts_are_up(self, run: WorkflowRun) -> None:
-        if not switch("no_report"):
-            load_in_background()
+        # A federation's first round would wait for the import, and its finalize has time to spare.
+        if not any(entry.section.flower for entry in run.scenario.entries):
+            self.before_finalize()
         if line := deadline_line(run.journal.record):
             echo_err(line)
+
+    def before_finalize(self) -> None:
+        if not switch("no_report"):
+            load_in_background()
 
     def conclude(self, run: WorkflowRun) -> None:
         conclude(run, self._concluded)

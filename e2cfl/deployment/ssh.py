@@ -76,7 +76,7 @@ class Ssh:
         """Run the script. A `shared` login is the one that Ansible uses, and stays open until `close`."""
         try:
             result = subprocess.run(
-                self.script_command(name, script, *(self._sharing(name) if shared else ())),
+                self.script_command(name, script, *(self.sharing(name) if shared else ())),
                 input=input_text,
                 capture_output=True,
                 text=True,
@@ -94,7 +94,8 @@ class Ssh:
             raise CommandFailed(name, result.returncode, cause or result.stdout[-500:])
         return result.stdout
 
-    def _sharing(self, name: str) -> list[str]:
+    def sharing(self, name: str) -> list[str]:
+        """The options for the login that Ansible uses too."""
         hosts = self._journal.record.hosts
         user = next(host.login.user for host in hosts if host.name == name) or None
         # As Ansible names its sockets. If it ever differs, each side merely has a login of its own.

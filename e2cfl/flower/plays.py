@@ -4,6 +4,7 @@ from typing import Any
 
 from e2cfl.files import file_digest
 from e2cfl.flower.federation import Federation
+from e2cfl.flower.runtime_files import runtime_digest
 from e2cfl.runtime.common.run_config import as_text
 from e2cfl.scenario.workflow import Phase, Task
 from e2cfl.workflow.expansion import GeneratedPlay, Visibility
@@ -23,6 +24,7 @@ _SEND_APP, _SEND_PACKAGES, _INSTALL_APP, _SEND_CHECKPOINT, _START_LINK, _START_N
 _VISIBILITY: dict[str, Visibility] = {**dict.fromkeys(_STEPS, "step"), _FOLLOW: "log"}
 _ON_SERVER = "inventory_hostname == flower_server"
 _ON_CLIENTS = "inventory_hostname in flower_client_hosts"
+_IS_LOADING = "'Loading' in hostvars[flower_server].flower_start.stdout"
 _SURVEYS = (
     "{{ flower_client_hosts | map('extract', hostvars, ['flower_survey', 'stdout'])"
     " | map('from_json') | list }}"
@@ -33,18 +35,28 @@ mkdir -p -m 700 "$root" || exit
 [ -O "$root" ] || { echo "$root belongs to another user: set another with 'folder'" >&2; exit 1; }
 mkdir -p -m 700 "$home"
 """
-# Each bundle gets a folder of its own, as a run that is going on still reads the last one.
+# Each bundle gets a folder of its own, as a run that is going on still reads the last one. It takes over the
+# bytecode of the same runtime.
 _INSTALL = """\
 set -e; cd {{ flower_home | quote }}
-bundle=bundle-$(sha256sum bundle.tar | cut -c 1-12)
-[ -d $bundle ] || { rm -rf new; mkdir new; tar -xf bundle.tar --no-same-owner -C new; mv new $bundle; }
+runtime=bundle-{{ flower_runtime }}; bundle=$runtime-$(sha256sum bundle.tar | cut -c 1-12)
+if [ ! -d $bundle ]; then
+    rm -rf new; mkdir new
+    for last in $runtime-*; do [ ! -d "$last" ] || cp -Rp "$last/e2cfl_runtime" new; break; done
+    tar -xf bundle.tar --no-same-owner -C new; mv new $bundle
+fi
 printf %s "$order" | PYTHONPATH=$bundle python3 -m e2cfl_runtime.federation.install "$PWD"
-printf %s "$order" | ./control check-gpu
+if command -v nvidia-smi >/dev/null || [ "$CUDA_VISIBLE_DEVICES" ]; then
+    printf %s "$order" | ./control check-gpu
+fi
 """
 _STOP = """\
 control={{ flower_home | quote }}/control
 if [ -x "$control" ]; then "$control" stop; fi
 """
+_UNPACK = (
+    "import os, sys, zipfile; zipfile.ZipFile(sys.argv[1]).extractall(sys.argv[2]); os.remove(sys.argv[1])"
+)
 _LIST = """\
 control={{ flower_home | quote }}/control
 [ -x "$control" ] || exec echo '{"files": {}, "missing": []}'
@@ -76,6 +88,7 @@ def plays_of(federation: Federation, phase: Phase) -> list[GeneratedPlay]:
     files = {member.name: literal(federation.installation_file(member.name)) for member in federation.members}
     installation = "{{ lookup('file', flower_installation_files[inventory_hostname]) | from_json }}"
     variables = {"flower_installation_files": files, "flower_installation": installation}
+    variables["flower_runtime"] = runtime_digest()
     return [play(True, common | variables, _prepare(federation))]
 
 
@@ -160,9 +173,11 @@ def _start(federation: Federation) -> list[Task]:
         *([send_devices] if federation.devices_file else []),
         _control("Count the GPUs and make the SuperNodes' keys", "survey", "flower_survey_order")
         | {"register": "flower_survey"},
-        _control(_START_LINK, "start-server", "flower_server_order")
+        _control("Load the SuperLink", "start-server", "flower_server_order")
         | {"register": "flower_start", "when": _ON_SERVER},
-        _control(_START_NODES, "start-clients", "flower_clients_order") | {"when": _ON_CLIENTS},
+        _control("Load the SuperNodes", "start-clients", "flower_clients_order") | {"when": _ON_CLIENTS},
+        _control(_START_LINK, "await-server") | {"when": [_ON_SERVER, _IS_LOADING]},
+        _control(_START_NODES, "join") | {"when": [_ON_CLIENTS, _IS_LOADING]},
     ]
 
 
@@ -175,7 +190,8 @@ def _judge() -> list[Task]:
 
 
 def _finalize(federation: Federation) -> list[Task]:
-    order = {"results": "{{ working_dir }}", "outputs": list(federation.settings.outputs)}
+    archive = "flower/{{ inventory_hostname }}.zip"
+    order = {"results": "{{ working_dir }}", "outputs": list(federation.settings.outputs), "archive": archive}
     found = "(flower_found.stdout | default('{}', true) | from_json)"
     folder = "/".join(filter(None, ["{{ working_dir }}", federation.subfolder]))
     # Its checksum would fail the fetch of a log that a process which cannot be stopped still writes.
@@ -188,6 +204,15 @@ def _finalize(federation: Federation) -> list[Task]:
             "ansible.builtin.fetch": fetch | {"validate_checksum": False},
             "loop": f"{{{{ {found}.files | default({{}}) | dict2items }}}}",
             "when": "'..' not in item.key.split('/')",
+        },
+        {
+            "name": "Unpack the small files, which came as one",
+            "ansible.builtin.command": {
+                "argv": ["{{ ansible_playbook_python }}", "-c", _UNPACK, f"{folder}/{archive}", folder]
+            },
+            "delegate_to": "localhost",
+            "become": False,
+            "when": f"'flower/' ~ inventory_hostname ~ '.zip' in {found}.files | default({{}})",
         },
         _check(
             "Check that the ServerApp wrote its outputs",

@@ -2,12 +2,20 @@
 
 import hashlib
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from e2cfl.cache import cache_folder
-from e2cfl.files import private_folder
+from e2cfl.files import file_digest, private_folder
+from e2cfl.runtime.common.app_files import files_in
 
 RUNTIME = Path(__file__).resolve().parents[1] / "runtime"
+
+
+@cache
+def runtime_digest() -> str:
+    contents = [(str(file.relative_to(RUNTIME)), file_digest(file)) for file in files_in(RUNTIME)]
+    return hashlib.sha256(repr(contents).encode()).hexdigest()[:8]
 
 
 def importable_runtime() -> Path:

@@ -42,7 +42,7 @@ class LiveCommands:
             read line
             kill $!
         """
-        return Watcher(self._ssh.script_command(host, script), on_line)
+        return Watcher(self._ssh.script_command(host, script, *self._ssh.sharing(host)), on_line)
 
     def stop(self, host: str) -> str:
         """End the command and what it started. Returns the end of its output."""

@@ -80,7 +80,7 @@ class Tracker:
             since = (
                 running.since if self._watched_so_far < _MOST_WATCHED else max(running.since, self._last_end)
             )
-            slow = time.monotonic() - since > _WATCH_AFTER_SECONDS
+            slow = time.monotonic() - since > _WATCH_AFTER_SECONDS or self._visibility(running.task) == "log"
             if slow and running.command_host and not running.watcher and watched < _MOST_WATCHED:
                 running.watcher = self._live.watch(
                     running.command_host, partial(self._show, running.task, host, running)

@@ -44,6 +44,8 @@ class DeployCallbacks(Protocol):
 
     def hosts_are_up(self, run: WorkflowRun) -> None: ...
 
+    def before_finalize(self) -> None: ...
+
     def conclude(self, run: WorkflowRun) -> None: ...
 
 
@@ -131,6 +133,7 @@ class HostsBackend(Backend):
                 self._launch(run, trial, previous.results.folder if previous and is_prepared else None)
             # Finalize would stop the training that a later command can attach to.
             if not run.is_detached or self.options.destroy or self.options.destroy_on_fail:
+                self.callbacks.before_finalize()
                 run.phase("finalize", trial)
         if self.options.prepares_once:
             # The trial counts as done from now on, whatever becomes of the command.

@@ -115,9 +115,13 @@ def _lock_for(resolver: Resolver, shared: Lock, name: str, facts: HostFacts) -> 
         raise E2cflError(message, "pin versions that exist for both kinds of machine") from None
 
 
+def environment_name(lock: Lock) -> str:
+    return digest([[each.filename, each.sha256 or each.url] for each in lock.downloads])
+
+
 def _installation(resolver: Resolver, lock: Lock, own: OwnPackages, facts: HostFacts) -> Installation:
     progress, files = resolver.progress, list(own.files)
-    name = digest([[each.filename, each.sha256 or each.url] for each in lock.downloads])
+    name = environment_name(lock)
 
     def sent(file: Path) -> str:
         files.append(file)

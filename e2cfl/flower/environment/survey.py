@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from e2cfl.flower.environment.installation import HostFacts
+from e2cfl.flower.environment.installation import HostFacts, environment_name
 from e2cfl.flower.environment.lock import System
 from e2cfl.flower.environment.resolver import Resolver
 from e2cfl.flower.runtime_files import RUNTIME
@@ -37,13 +37,15 @@ PYTHONPATH=$program python3 -m e2cfl_runtime.common.host_survey {question}
 
 class Survey:
     def __init__(self, resolver: Resolver, folder: str | None, environment: Mapping[str, str]) -> None:
-        samples = {each.origin: each.url for each in resolver.default_lock(System.here()).downloads}
+        lock = resolver.default_lock(System.here())
+        samples = {each.origin: each.url for each in lock.downloads}
         self._origins = {url: origin for origin, url in samples.items()}
         question = {
             "folder": folder,
             "environment": {name: value for name, value in environment.items() if _RELEVANT.fullmatch(name)},
             "pythons": resolver.pythons,
             "urls": [*self._origins],
+            "enough": f"{lock.python} {environment_name(lock)}",
         }
         self.script = _SCRIPT.format(
             cache=shlex.quote(folder) if folder else '"/var/tmp/e2cfl-cache-$(id -u)"',

@@ -1,8 +1,11 @@
 """The installed release of Flower: its version, its programs, and the speed-ups that are tested on it."""
 
+import functools
+import gc
 import sys
-from collections.abc import Callable
-from importlib import import_module, metadata, util
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module, util
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +16,13 @@ OFFLINE = {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
 _SPEEDUPS = f"{str(__package__).rpartition('.')[0]}.speedups"
 
 
+@functools.cache
 def version() -> str:
-    try:
-        return metadata.version("flwr")
-    except metadata.PackageNotFoundError:
-        raise RunError(f"{sys.executable} has no Flower: install flwr there, or name no Python") from None
+    """Read it from a folder's name. Importing `metadata` would double the time of a host's short commands."""
+    for folder in sys.path:
+        for found in Path(folder).glob("flwr-*.dist-info"):
+            return found.stem.removeprefix("flwr-")
+    raise RunError(f"{sys.executable} has no Flower: install flwr there, or name no Python")
 
 
 def series() -> tuple[int, ...]:
@@ -26,9 +31,32 @@ def series() -> tuple[int, ...]:
 
 def load_program(name: str) -> Callable[[], Any]:
     """Return the function behind one of Flower's commands."""
+    from importlib import metadata
+
     (entry,) = metadata.distribution("flwr").entry_points.select(group="console_scripts", name=name)
     main: Callable[[], Any] = entry.load()
     return main
+
+
+@contextmanager
+def importing_quickly() -> Iterator[None]:
+    """Keep the collector from imports, which make many objects and little garbage, now and in later forks."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def run_program(program: Callable[[], Any], command: list[str]) -> None:
+    """Run it in this process, and return where it would exit."""
+    sys.argv = command
+    try:
+        program()
+    except SystemExit as stop:
+        if not isinstance(stop.code, int | None):
+            sys.stderr.write(f"{stop.code}\n")
 
 
 def has_speedup(name: str) -> bool:

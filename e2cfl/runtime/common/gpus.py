@@ -8,7 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
-from importlib import import_module, metadata, util
+from importlib import import_module, util
 from pathlib import Path
 
 from .app_files import files_in
@@ -114,7 +114,7 @@ if __name__ == "__main__":
     try:
         _compute_on_gpu(sys.argv[1])
     except Exception as error:
-        installed = metadata.packages_distributions().get(sys.argv[1], [])[:1]
-        release = "".join(f" ({each} {metadata.version(each)})" for each in installed)
+        installed = import_module("importlib.metadata").packages_distributions().get(sys.argv[1], [])[:1]
+        release = "".join(f" ({each} {import_module("importlib.metadata").version(each)})" for each in installed)
         sys.stdout.write(str(error).strip().partition("\n")[0] + release)
         sys.exit(1)

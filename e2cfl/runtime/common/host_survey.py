@@ -10,15 +10,11 @@ import json
 import os
 import platform
 import shutil
-import ssl
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from http.client import HTTPException
 from pathlib import Path
 from typing import Any
-from urllib import request
 
 from .errors import RunError
 from .files import say
@@ -40,21 +36,21 @@ _MANAGED_PYTHONS = (".pyenv/versions/{}.*/bin", ".local/share/uv/python/cpython-
 def survey(question: dict[str, Any]) -> dict[str, Any]:
     os.environ.update(question["environment"])
     cache = choose_cache(question["folder"])
-    with ThreadPoolExecutor(8) as threads:
-        reached = threads.map(_can_read, question["urls"])
-        found = threads.map(lambda version: find_python(version, cache), question["pythons"])
-    pythons = {version: path for version, path in zip(question["pythons"], found) if path}
+    found = {version: find_python(version, cache) for version in question["pythons"]}
+    pythons = {version: path for version, path in found.items() if path}
+    environments = [
+        f"{version} {done.parent.name.partition('-')[0]}"
+        for version, path in pythons.items()
+        for done in cache.glob(f"environments/*-{python_identity(path)}/{DONE}")
+    ]
     return {
         "cache": str(cache),
         "machine": platform.machine(),
         "glibc": glibc_version(),
         "pythons": pythons,
-        "environments": [
-            f"{version} {done.parent.name.partition('-')[0]}"
-            for version, path in pythons.items()
-            for done in cache.glob(f"environments/*-{python_identity(path)}/{DONE}")
-        ],
-        "reached": [url for url, is_reached in zip(question["urls"], reached) if is_reached],
+        "environments": environments,
+        # Asking an index takes seconds where there is no way to it.
+        "reached": [] if question["enough"] in environments else _readable(question["urls"]),
         "stored": [
             str(file.relative_to(cache)) for each in ("files", "tools") for file in cache.glob(f"{each}/*/*")
         ],
@@ -123,7 +119,18 @@ def find_python(version: str, cache: Path) -> str | None:
     return None
 
 
+def _readable(urls: list[str]) -> list[str]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(8) as threads:
+        return [url for url, is_read in zip(urls, threads.map(_can_read, urls)) if is_read]
+
+
 def _can_read(url: str) -> bool:
+    # A host that has its environment needs none of these imports, which take most of its time here.
+    from http.client import HTTPException
+    from urllib import request
+
     if url.startswith("file:"):
         return os.access(request.url2pathname(url[len("file://") :]), os.R_OK)
     try:
@@ -135,6 +142,9 @@ def _can_read(url: str) -> bool:
 
 def open_url(url: str, method: str, seconds: float) -> Any:
     """Open it through the proxy and with the certificates that uv will use."""
+    import ssl
+    from urllib import request
+
     os.environ.update(uv_variables(dict(os.environ)))
     https = request.HTTPSHandler(context=ssl.create_default_context())
     return request.build_opener(https).open(request.Request(url, method=method), timeout=seconds)

@@ -86,12 +86,12 @@ def imported(inherited: Collection[str], search_path: Sequence[str]) -> list[str
     return names
 
 
-def preload_or_restart(imports: Iterable[Import]) -> None:
-    """Import them. No import can be undone, so after an unsafe one this program starts again without it."""
+def preload_or_restart(imports: Iterable[Import], command: Sequence[str] = ()) -> None:
+    """Import them. No import can be undone, so after an unsafe one `command` or this program starts."""
     left_out, environment = os.environ.get(_LEFT_OUT, "").split(), dict(os.environ)
     if unfit := preload(imports, left_out):
         environment[_LEFT_OUT] = " ".join([*left_out, unfit])
-        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
+        os.execve(sys.executable, [*command] or [sys.executable, *sys.orig_argv[1:]], environment)
 
 
 def preload_after_trial(imports: Sequence[Import]) -> None:

@@ -2,35 +2,36 @@
 
 import json
 import sys
+from importlib import import_module
 from pathlib import Path
 
 from ..common.errors import RunError
-from . import finalize, placement, run_supervisor, server, supernode_supervisor
 from .home import Home
 
+# Each is a module and its function. A host runs several in a row, so each imports only its own.
 _WITH_ORDER = {
-    "check-gpu": placement.check_gpu,
-    "survey": supernode_supervisor.survey,
-    "start-server": server.start,
-    "start-clients": supernode_supervisor.start,
-    "collect": finalize.collect,
+    "check-gpu": "placement.check_gpu",
+    "survey": "supernode_supervisor.survey",
+    "start-server": "server.start",
+    "start-clients": "supernode_supervisor.start",
+    "collect": "finalize.collect",
 }
 _PLAIN = {
-    "supervise-run": run_supervisor.supervise,
-    "supervise-nodes": supernode_supervisor.supervise,
-    "follow": server.follow,
-    "close": server.close,
-    "stop": finalize.stop,
+    "await-server": "server.await_ready",
+    "join": "supernode_supervisor.join",
+    "supervise-run": "run_supervisor.supervise",
+    "supervise-nodes": "supernode_supervisor.supervise",
+    "follow": "server.follow",
+    "close": "server.close",
+    "stop": "finalize.stop",
 }
 
 
 def main(folder: str, command: str) -> None:
-    home = Home(Path(folder))
+    module, function = (_WITH_ORDER | _PLAIN)[command].split(".")
+    order = [json.load(sys.stdin)] if command in _WITH_ORDER else []
     try:
-        if command in _WITH_ORDER:
-            _WITH_ORDER[command](home, json.load(sys.stdin))
-        else:
-            _PLAIN[command](home)
+        getattr(import_module(f".{module}", __package__), function)(Home(Path(folder)), *order)
     except RunError as error:
         sys.exit(str(error))
 

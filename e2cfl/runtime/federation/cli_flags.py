@@ -25,7 +25,7 @@ def endpoint(address: str, port: int) -> str:
 
 
 def superlink(home: Home, order: dict[str, Any]) -> tuple[list[str], tuple[str, int]]:
-    """Return its command, and where it is controlled."""
+    """Return its arguments for `program`, and where it is controlled."""
     public = anywhere(order["address"]), order["port"]
     host, port = (LOOPBACK, free_port(LOOPBACK)) if order.get("tunnel") else public
     command = [*_program(home, order, public, port), "superlink"]
@@ -50,7 +50,8 @@ def supernode(home: Home, order: dict[str, Any], partition: int, key: Path) -> l
     partitions = sum(order["counts"].values())
     server = order["address"], order["port"]
     host, port = (LOOPBACK, free_port(LOOPBACK)) if order.get("tunnel") else server
-    command = [*_program(home, order, server, port), "supernode", "--superlink", endpoint(host, port)]
+    command = [*_program(home, order, server, port), "--once", str(home.clients.ready)]
+    command += ["supernode", "--superlink", endpoint(host, port)]
     command += ["--node-config", f"partition-id={partition} num-partitions={partitions}"]
     if order["insecure"]:
         command += ["--insecure"]
@@ -66,7 +67,7 @@ def _apps_interface(grpc_option: str, port: int) -> list[str]:
 
 
 def _program(home: Home, order: dict[str, Any], public: tuple[str, int], own_port: int) -> list[str]:
-    command = [f"{__package__}.program", *([] if order["warm"] else ["--stock"]), "--app", str(home.app_file)]
+    command = [*([] if order["warm"] else ["--stock"]), "--app", str(home.app_file)]
     if order.get("tunnel"):
         command += ["--tunnel", str(home.tunnel_key), *map(str, (*public, own_port))]
     return command

@@ -5,11 +5,12 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from ..common.errors import RunError
+from ..common.files import say
 from ..common.flower_release import OFFLINE
 from .home import Home
 
@@ -42,18 +43,43 @@ def start(
         )
 
 
+def fork(work: Callable[[], object], folder: Path, log: Path) -> int:
+    """Run it in a fork, which has this process's imports and its owner. Return its process id."""
+    if child := os.fork():
+        return child
+    code = 1
+    try:
+        os.chdir(folder)
+        with log.open("ab") as output:
+            for stream in (1, 2):
+                os.dup2(output.fileno(), stream)
+        work()
+        code = 0
+    except SystemExit as stop:
+        code = int(bool(stop.code))
+        if isinstance(stop.code, str):
+            say(stop.code)
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+    finally:
+        os._exit(code)
+
+
 def command(home: Home, name: str) -> list[str]:
     return [str(__package__), str(home.folder), name]
 
 
-def owned_by(owner: Path, with_those_below: bool = True) -> list[int]:
+def is_owned(process: int, owner: Path, with_those_below: bool = True) -> bool:
     mark = os.fsencode(f"\0{_MARK}={owner}/") + (b"" if with_those_below else b"\0")
-    found = []
-    for file in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if mark in b"\0" + (file / "environ").read_bytes():
-                found.append(int(file.name))
-    return found
+    with suppress(OSError):
+        return mark in b"\0" + Path(f"/proc/{process}/environ").read_bytes()
+    return False
+
+
+def owned_by(owner: Path, with_those_below: bool = True) -> list[int]:
+    """List them, but for this process."""
+    others = {int(each.name) for each in Path("/proc").glob("[0-9]*")} - {os.getpid()}
+    return [each for each in sorted(others) if is_owned(each, owner, with_those_below)]
 
 
 def stop(owner: Path) -> None:
@@ -64,7 +90,7 @@ def stop(owner: Path) -> None:
             raise RunError(f"These processes survive SIGKILL: {left}. The host may need a reboot.")
         if time.monotonic() > began + _GRACE_SECONDS:
             _send(signal.SIGKILL, left)
-        time.sleep(0.05)
+        time.sleep(0.02)
 
 
 def _send(number: int, pids: Sequence[int]) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,9 @@ from ..common.flower_release import has_speedup, version
 from . import cli_flags, daemons, firewall
 from .home import Home
 from .server import warnings
+
+# Fetching a file takes two round trips, and unpacking an archive takes about as long as a dozen of those.
+_MOST_SINGLE_FILES, _SMALL_BYTES = 16, 2**20
 
 
 def stop(home: Home) -> None:
@@ -41,6 +45,13 @@ def collect(home: Home, order: dict[str, Any]) -> None:
                 files |= found
                 if not found and read(side.verdict).get("failure") == "":
                     missing.append(pattern)
+    small = {name: file for name, file in files.items() if file.stat().st_size < _SMALL_BYTES}
+    if order.get("archive") and len(small) > _MOST_SINGLE_FILES:
+        files = {name: files[name] for name in files if name not in small}
+        files[order["archive"]] = home.folder / "results.zip"
+        with zipfile.ZipFile(files[order["archive"]], "w", strict_timestamps=False) as archive:
+            for name, file in small.items():
+                archive.write(file, name)
     say(json.dumps({"files": {name: str(file) for name, file in files.items()}, "missing": missing}))
 
 
@@ -57,7 +68,7 @@ def _outputs(work: Path, pattern: str) -> dict[str, Path]:
 
 def _describe(home: Home) -> Path:
     order, file = read(home.server.order), home.server.folder / "federation.json"
-    run_config = read(home.server.folder / "ready.json").get("run_config", {})
+    run_config = read(home.server.ready).get("run_config", {})
     values = {
         "flower": version(),
         "warm": order["warm"] and has_speedup("supernode"),

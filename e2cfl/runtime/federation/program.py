@@ -4,43 +4,61 @@ import argparse
 import os
 import sys
 import sysconfig
+import time
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from ..common import process_tree
-from ..common.flower_release import forget_working_folder, load_program, speed_up
+from ..common.flower_release import forget_working_folder, has_speedup, importing_quickly, load_program, speed_up
 from . import private_ports, tunnel
 
+_SIGNAL_SECONDS = 3600
 
-def main() -> None:
-    parser = argparse.ArgumentParser(allow_abbrev=False)
-    parser.add_argument("--stock", action="store_true", help="keep Flower's own processes and polling")
-    parser.add_argument("--app", default="", help="the app's app.json, to import its libraries early")
-    parser.add_argument(
-        "--tunnel", nargs=4, metavar=("KEY", "HOST", "PORT", "LOOPBACK_PORT"), help="keep other users out"
-    )
-    parser.add_argument("program", choices=["superlink", "supernode"])
-    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to Flower")
-    options = parser.parse_args()
-    forget_working_folder()
+
+def run(arguments: list[str]) -> Any:
+    """Return what Flower's program does, unless it exits."""
+    options = _parse(arguments)
     # Flower finds its other programs on PATH.
     os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     process_tree.continue_supervised()
     sys.argv = [f"flower-{options.program}", *options.arguments]
-    if options.tunnel:
-        _keep_others_out(options.program, *options.tunnel)
-    # First, since Flower's modules import each other in cycles, which resolve in its programs' order.
-    program = load_program(sys.argv[0])
+    with importing_quickly():
+        if not options.stock:
+            speed_up("start")
+        # First, since Flower's modules import each other in cycles, which resolve in its programs' order.
+        program = load_program(sys.argv[0])
+        if has_speedup(options.program):
+            # For the apps that are forked from here.
+            import_module(".launcher", __package__)
     if options.program == "superlink":
         speed_up("superlink_traffic")
         if not options.stock:
             speed_up("superlink")
     else:
-        from .device_mod import note_uploads
-
-        note_uploads()
         if not options.stock:
             speed_up("supernode", options.app)
-    sys.exit(program())
+        import_module(".device_mod", __package__).note_uploads()
+    # After the forks of the speed-ups, since it starts threads.
+    if options.tunnel:
+        _keep_others_out(options.program, *options.tunnel)
+    deadline = time.monotonic() + _SIGNAL_SECONDS
+    while options.once and not options.once.exists() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return program()
+
+
+def _parse(arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    parser.add_argument("--stock", action="store_true", help="keep Flower's own processes and polling")
+    parser.add_argument("--app", default="", help="the app's app.json, to import its libraries early")
+    parser.add_argument("--once", type=Path, help="load, but start only once this file exists")
+    parser.add_argument(
+        "--tunnel", nargs=4, metavar=("KEY", "HOST", "PORT", "LOOPBACK_PORT"), help="keep other users out"
+    )
+    parser.add_argument("program", choices=["superlink", "supernode"])
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to Flower")
+    return parser.parse_args(arguments)
 
 
 def _keep_others_out(program: str, key_file: str, host: str, port: str, loopback_port: str) -> None:
@@ -57,4 +75,5 @@ def _keep_others_out(program: str, key_file: str, host: str, port: str, loopback
 
 
 if __name__ == "__main__":
-    main()
+    forget_working_folder()
+    sys.exit(run(sys.argv[1:]))

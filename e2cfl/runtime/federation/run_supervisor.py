@@ -1,22 +1,25 @@
 """Supervises a run from the SuperLink's start to its verdict, whether or not a controller is connected."""
 
+import os
 import socket
 import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 
 from ..common.app_files import link_to_app
 from ..common.errors import RunError
 from ..common.files import end_of, read, say, write
+from ..common.flower_release import forget_working_folder, importing_quickly, speed_up
 from ..common.round_log import DETAIL
-from . import cli_flags, daemons, private_ports
+from . import cli_flags, daemons, private_ports, program
 from .flwr_cli import FlwrCli
 from .home import Home
 from .log_follower import LogFollower
+from .server import START_SECONDS
 from .supernode_supervisor import LAPSE_SECONDS
 
-START_SECONDS = 120
 # Lets a client's own report of why it cannot join come first.
 _JOIN_MARGIN_SECONDS = 30
 _STATUS_SECONDS = 10
@@ -34,7 +37,7 @@ def supervise(home: Home) -> None:
         failure = f"A bug in e2cfl:\n{traceback.format_exc()}"
     if failure:
         with suppress(RunError):
-            daemons.stop(home.server.work)
+            daemons.stop(home.server.folder)
     say(f"{DETAIL} " + (f"The run failed. {failure.splitlines()[0]}" if failure else "The run is complete"))
     write(home.server.verdict, {"failure": failure, "warnings": follower.warnings})
 
@@ -45,15 +48,21 @@ class _Supervisor:
         command, self._address = cli_flags.superlink(home, self._order)
         self._log = self._side.logs / "superlink.log"
         link_to_app(self._side.work, home.app)
-        self._superlink = daemons.start(command, self._side.work, self._side.work, self._log, {})
-        self._flwr = FlwrCli(home, self._order, cli_flags.endpoint(*self._address))
+        forget_working_folder()
+        with importing_quickly():
+            if self._order["warm"]:
+                speed_up("start")
+            import_module("flwr")
+        self._superlink = daemons.fork(lambda: program.run(command), self._side.work, self._log)
+        with importing_quickly():
+            self._flwr = FlwrCli(home, self._order, cli_flags.endpoint(*self._address))
         self._follower = follower
         self._checkpoint = self._order["checkpoint"] and str(home.resumed_from)
         self._names: dict[str, str] = {}
         self._online: set[str] = set()
 
     def run(self) -> None:
-        if not self._wait(self._is_listening, START_SECONDS, 0.1):
+        if not self._wait(self._is_listening, START_SECONDS, 0.03):
             raise RunError(f"The SuperLink did not start in {START_SECONDS} s:\n{end_of(self._log)}")
         if self._order.get("tunnel"):
             private_ports.check_guarded(self._address)
@@ -61,13 +70,13 @@ class _Supervisor:
         for node, key in zip(nodes, self._order["keys"], strict=False):
             self._names[self._flwr.register(key)] = f"partition {node['partition']} on {node['host']}"
         ready = {"run_config": self._flwr.run_config, "clients": len(nodes), "checkpoint": self._checkpoint}
-        write(self._side.folder / "ready.json", ready | {"node_ids": [*map(int, self._names)]})
+        write(self._side.ready, ready | {"node_ids": [*map(int, self._names)]})
 
         def all_online() -> bool:
             self._online = self._flwr.online_nodes()
             return len(self._online) >= len(nodes)
 
-        if not self._wait(all_online, self._order["join_timeout"] + _JOIN_MARGIN_SECONDS, 0.3):
+        if not self._wait(all_online, self._order["join_timeout"] + _JOIN_MARGIN_SECONDS, 0.2):
             raise RunError(f"Not every SuperNode joined within `join_timeout`. {self._online_summary()}")
         say(self._online_summary())
         self._train(self._flwr.submit())
@@ -79,7 +88,7 @@ class _Supervisor:
         status = details = ""
         while not status.startswith("finished"):
             # Asking costs the server's CPU, and the log's stream ends with the run.
-            self._wait(lambda: bool(self._follower.failure) or not stream.is_alive(), _STATUS_SECONDS, 0.1)
+            self._wait(lambda: bool(self._follower.failure) or not stream.is_alive(), _STATUS_SECONDS, 0.05)
             if self._follower.failure:
                 break
             try:
@@ -121,7 +130,9 @@ class _Supervisor:
         while time.monotonic() < deadline:
             time.sleep(pause)
             self._follower.catch_up()
-            if (code := self._superlink.poll()) is not None:
+            has_ended, status = os.waitpid(self._superlink, os.WNOHANG)
+            if has_ended:
+                code = os.waitstatus_to_exitcode(status)
                 raise RunError(f"The SuperLink died with code {code}. Its log ends:\n{end_of(self._log)}")
             if condition():
                 return True

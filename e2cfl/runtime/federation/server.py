@@ -13,13 +13,14 @@ from ..common.seeds import hash_seed
 from . import cli_flags, daemons, firewall, ports
 from .home import Home
 from .log_follower import Tail
-from .run_supervisor import START_SECONDS
 
+START_SECONDS = 120
 _RUN_LOG = "run.log"
 _SECONDS_PER_KEY = 10
 
 
 def start(home: Home, order: dict[str, Any]) -> None:
+    """Return at once, so that the SuperNodes load while the SuperLink does."""
     side = home.server
     surveys = dict(zip(order["clients"], order.pop("surveys"), strict=True))
     _check_versions(surveys)
@@ -58,12 +59,19 @@ def start(home: Home, order: dict[str, Any]) -> None:
     supervisor = daemons.start(
         daemons.command(home, "supervise-run"), side.folder, side.folder, log, variables
     )
-    deadline = time.monotonic() + 2 * START_SECONDS + _SECONDS_PER_KEY * len(places)
-    while not (side.folder / "ready.json").exists():
-        if supervisor.poll() is not None or time.monotonic() > deadline:
+    write(side.supervisor, {"process": supervisor.pid})
+    say("Loading Flower")
+
+
+def await_ready(home: Home) -> None:
+    side, order = home.server, read(home.server.order)
+    deadline = time.monotonic() + 2 * START_SECONDS + _SECONDS_PER_KEY * len(order["nodes"])
+    while not side.ready.exists():
+        if not _is_supervised(home) or time.monotonic() > deadline:
             write(side.closed, {})
-            raise RunError(read(side.verdict).get("failure") or f"The SuperLink is not ready:\n{end_of(log)}")
-        time.sleep(0.05)
+            log = end_of(side.logs / _RUN_LOG)
+            raise RunError(read(side.verdict).get("failure") or f"The SuperLink is not ready:\n{log}")
+        time.sleep(0.02)
     say(f"Listening at {cli_flags.endpoint(order['address'], order['port'])}")
 
 
@@ -83,6 +91,9 @@ def warnings(order: dict[str, Any]) -> list[str]:
 
 
 def _is_supervised(home: Home) -> bool:
+    if noted := read(home.server.supervisor):
+        return daemons.is_owned(noted["process"], home.server.folder)
+    # An earlier release noted none, and gave the SuperLink an owner below.
     return bool(daemons.owned_by(home.server.folder, with_those_below=False))
 
 
@@ -91,7 +102,7 @@ def follow(home: Home) -> None:
     log = Tail(home.server.logs / _RUN_LOG)
     going = True
     while going:
-        time.sleep(0.1)
+        time.sleep(0.05)
         going = not home.server.verdict.exists() and _is_supervised(home)
         for line in log.new_lines():
             say(line)

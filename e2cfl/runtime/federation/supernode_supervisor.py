@@ -68,8 +68,10 @@ def _public_key(file: Path) -> str:
 
 
 def start(home: Home, order: dict[str, Any]) -> None:
+    """Have them load. They connect once `join` says that the SuperLink would let them in."""
     side = home.clients
     if order["attached"] and daemons.owned_by(side.folder, with_those_below=False):
+        write(side.ready, {})
         return
     daemons.stop(side.folder)
     if not order["attached"]:
@@ -78,14 +80,27 @@ def start(home: Home, order: dict[str, Any]) -> None:
     order["counts"] = dict(zip(order["clients"], order["counts"], strict=True))
     order["port"] = int(order["port"])
     write(side.order, order)
-    log = side.logs / f"keeper-{order['host']}.log"
-    supervisor = daemons.start(daemons.command(home, "supervise-nodes"), side.folder, side.folder, log, {})
+    if order["attached"]:
+        write(side.ready, {})
+    supervisor = daemons.start(
+        daemons.command(home, "supervise-nodes"), side.folder, side.folder, _own_log(home, order), {}
+    )
+    write(side.supervisor, {"process": supervisor.pid})
+
+
+def _own_log(home: Home, order: dict[str, Any]) -> Path:
+    return home.clients.logs / f"keeper-{order['host']}.log"
+
+
+def join(home: Home) -> None:
+    side, order = home.clients, read(home.clients.order)
+    write(side.ready, {})
     # The server checks too; but it cannot tell why a node is missing, nor which one when they have no keys.
-    waited = _nodes(home, order) if _logs_joining() and not order["attached"] else []
+    waited = _nodes(home, order) if _logs_joining() else []
     deadline = time.monotonic() + order["join_timeout"]
     while waited := [node for node in waited if not _has_joined(node)]:
-        if supervisor.poll() is not None:
-            raise RunError(f"The SuperNodes could not be started:\n{end_of(log)}")
+        if not daemons.is_owned(read(side.supervisor)["process"], side.folder):
+            raise RunError(f"The SuperNodes could not be started:\n{end_of(_own_log(home, order))}")
         if time.monotonic() > deadline:
             names = ", ".join(f"partition {node.partition} on {order['host']}" for node in waited)
             link = cli_flags.endpoint(order["address"], order["port"])
@@ -93,7 +108,7 @@ def start(home: Home, order: dict[str, Any]) -> None:
                 f"Not online at {link} after {order['join_timeout']} s (`join_timeout`): {names}. "
                 f"The log of the first ends:\n{end_of(waited[0].log)}"
             )
-        time.sleep(0.1)
+        time.sleep(0.05)
 
 
 def _logs_joining() -> bool:
@@ -116,7 +131,10 @@ def supervise(home: Home) -> None:
                 variables = placement.variables(node.gpu, len(nodes)) | hash_seed(order["seed"])
                 variables["FLWR_HOME"] = str(node.folder / ".flwr")
                 variables[TIMES_VARIABLE] = str(node.log.with_name(CLIENT_TIMES.format(node.partition)))
-                command = cli_flags.supernode(home, order, node.partition, node.key)
+                command = [
+                    f"{__package__}.program",
+                    *cli_flags.supernode(home, order, node.partition, node.key),
+                ]
                 node.process = daemons.start(command, node.folder, node.folder, node.log, variables)
             elif node.process and (code := node.process.poll()) is not None:
                 pause = (

@@ -24,7 +24,8 @@ def tested_speedups() -> list[str]:
 
 def apply(name: str, *arguments: Any) -> Any:
     """Apply all of a speed-up's patches or, if one does not match, none."""
-    module = "federation" if name.startswith(("super", "server")) else "simulation"
+    module = "federation" if name.startswith(("super", "server", "client")) else "simulation"
+    module = "start" if name == "start" else module
     patches = Patches()
     try:
         return getattr(import_module(f".{module}", __package__), f"patch_{name}")(

@@ -1,21 +1,24 @@
 """Forks a ClientApp for each message of a SuperNode, from a server that holds the app's libraries.
 
-That server is `python -m e2cfl_runtime.speedups.client_forks DESCRIPTOR APP_FILE`.
+That server starts as a fork of the SuperNode. When it must start again, it is
+`python -m e2cfl_runtime.speedups.client_forks DESCRIPTOR APP_FILE`.
 """
 
+import gc
+import os
 import select
+import signal
 import socket
-import subprocess
 import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from ..common import fork_server, preloading
+from ..common import fork_server, preloading, process_tree
 from ..common.app_code import AppCode
 from ..common.errors import RunError
-from ..common.flower_release import forget_working_folder, load_program
+from ..common.flower_release import forget_working_folder, load_program, run_program, speed_up
 
 # Flower itself gives a ClientApp 5 s to exit.
 _EXIT_SECONDS = 15
@@ -23,15 +26,23 @@ _EXIT_SECONDS = 15
 
 class ClientForks:
     def __init__(self, app_file: str) -> None:
+        """Make it before any thread starts."""
         self._app_file = app_file
         self._child: tuple[int, socket.socket] | None = None
+        self._server = fork_server.ForkServer(self._fork_server)
 
-    def start_server(self) -> None:
-        def launch(connection: socket.socket) -> None:
-            command = [sys.executable, "-m", __name__, str(connection.fileno()), self._app_file]
-            self._process = subprocess.Popen(command, pass_fds=[connection.fileno()])
+    def _fork_server(self, connection: socket.socket) -> None:
+        gc.freeze()
+        self._process = os.fork()
+        if not self._process:
+            process_tree.die_with_parent()
+            fork_server.run_to_exit(lambda: _serve(str(connection.fileno()), self._app_file), os._exit)
 
-        self._server = fork_server.ForkServer(launch)
+    def _spawn_server(self, connection: socket.socket) -> None:
+        connection.set_inheritable(True)
+        self._process = os.posix_spawn(
+            sys.executable, _command(str(connection.fileno()), self._app_file), os.environ
+        )
 
     def prepare(self) -> None:
         """Wait for the imports. Call it before claiming a task, which lapses in 30 s."""
@@ -40,9 +51,9 @@ class ClientForks:
                 return self._server.preload_reported_imports()
             except RunError:
                 self._server.close()
-                self._process.kill()
-                self._process.wait(_EXIT_SECONDS)
-                self.start_server()
+                os.kill(self._process, signal.SIGKILL)
+                os.waitpid(self._process, 0)
+                self._server = fork_server.ForkServer(self._spawn_server)
         sys.exit("e2cfl: the fork server does not start; try `warm: false`")
 
     def launch(self, command: list[str]) -> None:
@@ -73,19 +84,22 @@ class ClientForks:
             self._server.stop(process)
 
 
+def _command(descriptor: str, app_file: str) -> list[str]:
+    return [sys.executable, "-m", f"{__package__}.client_forks", descriptor, app_file]
+
+
 def _serve(descriptor: str, app_file: str) -> None:
     forget_working_folder()
     search_path, client_app = list(sys.path), load_program("flwr-clientapp")
+    speed_up("clientapp")
     if app_file:
-        preloading.preload_or_restart(preloading.named_by(AppCode.read(Path(app_file))))
+        os.set_inheritable(int(descriptor), True)
+        imports = preloading.named_by(AppCode.read(Path(app_file)))
+        preloading.preload_or_restart(imports, _command(descriptor, app_file))
+    os.set_inheritable(int(descriptor), False)
 
     def work(command: list[str], _connection: socket.socket, report_imports: Callable[[], None]) -> None:
-        sys.argv = command
-        try:
-            client_app()
-        except SystemExit as stop:
-            if not isinstance(stop.code, int | None):
-                sys.stderr.write(f"{stop.code}\n")
+        run_program(client_app, command)
         report_imports()
 
     fork_server.serve(socket.socket(fileno=int(descriptor)), search_path, work)

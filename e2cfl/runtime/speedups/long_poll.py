@@ -5,14 +5,13 @@ A notification carries no message. When one is lost, Flower's own poll finds the
 
 import asyncio
 import contextlib
-import os
 import socket
-import struct
 import threading
 from collections.abc import Iterable
 from concurrent import futures
 from typing import Any
 
+from . import local_socket
 from .patching import Call
 
 POLL_SECONDS = 3.0
@@ -29,7 +28,7 @@ class HeldPolls:
     """
 
     def __init__(self, *, asynchronous: bool) -> None:
-        self._asynchronous = asynchronous
+        self._asynchronous, self._is_stopping = asynchronous, False
         self._waiting: dict[int, futures.Future[None]] = {}
         self._threads = threading.Semaphore(MOST_HELD_THREADS)
 
@@ -37,11 +36,17 @@ class HeldPolls:
         if held := self._waiting.pop(node_id, None):
             held.set_result(None)
 
+    def release_all(self, *_: object) -> None:
+        """Answer them and hold no more, or the SuperLink would wait for them as it stops."""
+        self._is_stopping = True
+        for node_id in list(self._waiting):
+            self.release(node_id)
+
     def pull_messages(self, pull: Call, /, request: Any, **keywords: Any) -> Any:
         # Before looking, or a message stored in between would release no poll.
         held = self._waiting[request.node.node_id] = futures.Future()
         response = pull(request, **keywords)
-        if response.messages_list:
+        if response.messages_list or self._is_stopping:
             return response
         if self._asynchronous:
             return _after_release(held, response)
@@ -62,12 +67,8 @@ class ReplyNotifier:
     def __init__(self) -> None:
         self._listeners: list[socket.socket] = []
         self._lock = threading.Lock()
-        self._server = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        # The kernel picks an abstract address, which leaves no file behind.
-        self._server.bind("")
-        self._server.listen()
+        self._server = local_socket.listen(ADDRESS_VARIABLE, socket.SOCK_SEQPACKET)
         self._server.setblocking(False)
-        os.environ[ADDRESS_VARIABLE] = self._server.getsockname().hex()
 
     def notify(self, message_id: str) -> None:
         with self._lock:
@@ -84,14 +85,7 @@ class ReplyNotifier:
     def _accept_listeners(self) -> None:
         with contextlib.suppress(OSError):
             while True:
-                listener, _ = self._server.accept()
-                _, user, _ = struct.unpack(
-                    "iII", listener.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-                )
-                if user == os.getuid():
-                    self._listeners.append(listener)
-                else:
-                    listener.close()
+                self._listeners.append(local_socket.accept_own(self._server))
 
 
 class ReplyListener:
@@ -101,9 +95,7 @@ class ReplyListener:
         self._answered: dict[str, None] = {}
         self._changed = threading.Condition()
         self._thread = threading.local()
-        self._connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self._connection.settimeout(POLL_SECONDS)
-        self._connection.connect(bytes.fromhex(os.environ[ADDRESS_VARIABLE]))
+        self._connection = local_socket.connect(ADDRESS_VARIABLE, socket.SOCK_SEQPACKET, POLL_SECONDS)
         self._connection.settimeout(None)
         threading.Thread(target=self._listen, daemon=True).start()
 

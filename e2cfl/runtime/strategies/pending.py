@@ -1,17 +1,18 @@
 """Messages that await a reply, on a simulated or a deployed Grid."""
 
+import ctypes
 import time
 from collections import OrderedDict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from flwr.app import Message
+from flwr.app import ArrayRecord, Message
 from flwr.serverapp import Grid
 
 _POLL_SECONDS = 0.1
 # A deployed Grid downloads every reply that it is asked for and has, so it is asked for few at a time.
-_IDS_PER_PULL = 4
+_IDS_PER_PULL, _LARGE_MODEL_BYTES = 4, 16 * 2**20
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Pending:
         self._awaited: OrderedDict[str, tuple[float, Message]] = OrderedDict()
         self._settled: deque[Settled] = deque()
         self._unasked: list[str] = []
+        self._ids_per_pull = _IDS_PER_PULL
 
     def __len__(self) -> int:
         return len(self._awaited) + len(self._settled)
@@ -37,6 +39,9 @@ class Pending:
     def send(self, messages: list[Message]) -> None:
         if not messages:
             return
+        models = (each for each in messages[0].content.values() if isinstance(each, ArrayRecord))
+        if sum(len(array.data) for model in models for array in model.values()) > _LARGE_MODEL_BYTES:
+            self._ids_per_pull = 1
         # Flower gives None for a message that it refused, and nothing if it refused them all.
         ids = list(self._grid.push_messages(messages)) or [None] * len(messages)
         deadline = time.monotonic() + self._timeout
@@ -48,6 +53,8 @@ class Pending:
 
     def next(self) -> Settled:
         """Wait for a reply or for a message's deadline. Something must be pending."""
+        if self._ids_per_pull == 1:
+            _return_free_memory()
         while not self._settled:
             deadline, _ = next(iter(self._awaited.values()))
             left = deadline - time.monotonic()
@@ -67,7 +74,7 @@ class Pending:
         if is_whole:
             self._unasked = list(reversed(self._awaited))
         while self._unasked and not self._settled:
-            ids = [self._unasked.pop() for _ in range(min(_IDS_PER_PULL, len(self._unasked)))]
+            ids = [self._unasked.pop() for _ in range(min(self._ids_per_pull, len(self._unasked)))]
             self._settle(self._grid.pull_messages(ids))
         if is_whole and not self._settled:
             time.sleep(min(_POLL_SECONDS, seconds))
@@ -90,3 +97,9 @@ class Pending:
 
     def _fail(self, message: Message, complaint: str) -> None:
         self._settled.append(Settled(message, None, f"node {message.metadata.dst_node_id} {complaint}"))
+
+
+def _return_free_memory() -> None:
+    """The gaps that earlier replies left in the heap would add up to about a model. Only glibc has this."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

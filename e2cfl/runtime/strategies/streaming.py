@@ -27,6 +27,8 @@ class StreamingFedAvg(IncrementalFedAvg):
         for reply in replies:
             if reply.has_content():
                 total.add(reply)
+            # Else it would stay in memory beside the next.
+            del reply
         return (total.mean(), self._metrics(total)) if total.weight else (None, None)
 
 
@@ -56,4 +58,5 @@ class _StreamingGrid:
             else:
                 answered += 1
                 yield outcome.reply
+            del outcome
         self._strategy.count_replies(answered, errors)

@@ -7,6 +7,9 @@ import numpy as np
 from flwr.app import Array, ArrayRecord, Message, MetricRecord, RecordDict
 from flwr.serverapp.exception import InconsistentMessageReplies
 
+# So many numbers at a time stay in the processor's cache, and need no second copy of a large array.
+_BLOCK = 2**16
+
 
 class Sum:
     """Kept in double precision, so that the order of arrival hardly ever shows in a float32 model."""
@@ -56,14 +59,18 @@ class Sum:
         return ArrayRecord(moved)
 
     def _fold(self, name: str, values: Any, origin: Any, factor: float) -> None:
-        term = values.astype(np.result_type(values.dtype, np.float64))
-        if origin is not None:
-            term -= origin
-        term *= factor
-        if name in self._totals:
-            self._totals[name] += term
-        else:
-            self._totals[name], self._types[name] = term, values.dtype
+        if name not in self._totals:
+            self._totals[name] = np.zeros(values.shape, np.result_type(values.dtype, np.float64))
+            self._types[name] = values.dtype
+        total, flat = self._totals[name].reshape(-1), values.reshape(-1)
+        base = None if origin is None else origin.reshape(-1)
+        for start in range(0, len(total), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            term = flat[block].astype(np.result_type(flat.dtype, total.dtype))
+            if base is not None:
+                term -= base[block]
+            term *= factor
+            total[block] += term
 
 
 def _records(content: RecordDict, kind: type) -> list[Any]:

@@ -50,21 +50,20 @@ def test_an_unseen_flower_runs_as_it_ships(tmp_path):
 
 
 def test_a_speed_up_that_does_not_match_is_undone_and_says_so(tmp_path):
-    in_memory = "class InMemoryLinkState:\n    def store_traffic(self): ..."
+    utilities = "def pull_objects(*, initial_backoff=1, backoff_cap=10, max_tries_per_object=500): ..."
     files = {
         "flwr-1.42.9.dist-info/METADATA": "Name: flwr\nVersion: 1.42.9\n",
-        "flwr/server/superlink/linkstate/in_memory_linkstate.py": in_memory,
+        "flwr/supercore/inflatable/inflatable_utils.py": utilities,
         "check.py": """
 from e2cfl.runtime.common.flower_release import speed_up
-from flwr.server.superlink.linkstate.in_memory_linkstate import InMemoryLinkState as State
-before = State.store_traffic
-speed_up("superlink_traffic")
-print(State.store_traffic is before)
+from flwr.supercore.inflatable.inflatable_utils import pull_objects
+speed_up("clientapp")
+print(pull_objects.__kwdefaults__["initial_backoff"])
 """,
     }
     write(tmp_path, files)
     done = python(tmp_path, "-m", "check")
-    assert done.stdout == "True\n" and "'superlink_traffic' does not match" in done.stderr
+    assert done.stdout == "1\n" and "'clientapp' does not match" in done.stderr and "Array" in done.stderr
 
 
 def named_by(folder):
@@ -125,7 +124,6 @@ def main():
         "node.py": """
 from e2cfl.runtime.speedups.client_forks import ClientForks
 forks = ClientForks("")
-forks.start_server()
 for _ in range(3):
     forks.prepare()
     forks.launch(["flwr-clientapp"])

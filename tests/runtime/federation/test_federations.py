@@ -1,14 +1,18 @@
 """The runtime with real Flower, of both generations."""
 
 import json
+import re
 import signal
+import socket
+import ssl
 
 import pytest
 
 from benchmarks.federation import wait_until
+from e2cfl.runtime.speedups.transfers import frames
 from tests.e2e.tutorial.packages import flower_python
 from tests.processes import is_alive
-from tests.runtime.federation.federations import PROBE, changed_probe, node_security, secure_federation
+from tests.runtime.federation.federations import PROBE, changed_probe, secure_federation
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -76,6 +80,38 @@ def test_a_node_that_asks_for_a_model_before_its_upload_ends_still_gets_it(warm)
     assert (event["train"]["answered"], event["evaluate"]["answered"]) == (2, 2)
 
 
+@pytest.mark.parametrize("fault", ["", "no-socket"])
+def test_large_and_equal_arrays_arrive_whole_in_one_transfer_or_else_in_flowers_way(warm, fault):
+    if warm.uses_grpc:
+        pytest.skip("Flower 1.25 keeps its own transfers")
+
+    def requests_for_objects():
+        logs = "".join((warm.folder / name / "log").read_text() for name in warm.processes)
+        return len(re.findall(r"(Runtime|Fleet)\.Pu(ll|sh)Object", logs))
+
+    before = requests_for_objects()
+    (event,) = run(warm, PROBE, 1, loop="echo", fault=fault)
+    assert event["query"]["answered"] == 2 and not warm.events("failed")
+    assert (requests_for_objects() > before) == bool(fault)
+
+
+def test_a_transfer_needs_a_registered_nodes_signature(warm):
+    if warm.uses_grpc:
+        pytest.skip("Flower 1.25 keeps its own transfers")
+    (node, _) = warm.flwr("supernode", "list", "loopback")["nodes"]
+    connection = socket.create_connection((warm.host, warm.port), 30)
+    connection.sendall(frames.MARK)
+    trust = ssl.create_default_context(cafile=warm.authority)
+    stream = frames.Stream(trust.wrap_socket(connection, server_hostname=warm.host))
+    (warm.folder / "events.jsonl").unlink(missing_ok=True)
+    running = int(warm.submit(PROBE, {"rounds": 4}))
+    warm.wait_for("round", 1)
+    stream.say(node=int(node["node-id"]), headers={}, run=running, pull=[])
+    with pytest.raises(OSError):
+        list(stream.frames())
+    warm.wait_for("round", 4)
+
+
 def test_the_legacy_api_is_recorded(warm, tmp_path):
     components = ("server_app:app", "legacy:server"), ("client_app:app", "legacy:client")
     first, second = run(warm, changed_probe(tmp_path, "pyproject.toml", *components), 2)
@@ -108,7 +144,7 @@ def test_a_server_app_that_raises_leaves_its_traceback(warm):
 
 
 def test_an_unregistered_node_is_refused(warm):
-    warm.start_supernode(2, 3, None, node_security(warm.folder, 2))
+    warm.start_supernode(2, 3, None, warm.node_security(2))
     assert warm.processes["client-2"].wait(60) == 1
     assert "SuperNode ID" not in (warm.folder / "client-2/log").read_text()
 

@@ -43,6 +43,12 @@ def train(message, context):
     return Message(RecordDict(content), reply_to=message)
 
 
+@app.query()
+def echo(message, context):
+    arrays = ArrayRecord([-each for each in message.content["arrays"].to_numpy_ndarrays()])
+    return Message(RecordDict({"arrays": arrays}), reply_to=message)
+
+
 @app.evaluate()
 def evaluate(message, context):
     (model,) = message.content["arrays"].to_numpy_ndarrays()
