@@ -20,9 +20,11 @@ def main():
     real_pause, real_run = parallel.pause, Ssh.run
     parallel.pause = lambda seconds: real_pause(min(seconds, 0.001))
 
-    def run(self, name, *arguments):
+    def run(self, name, *arguments, **options):
         host = next(host for host in self._journal.record.hosts if host.name == name)
-        return real_run(self, name, *arguments) if host.login.proxy_command else f" inet6 {host.ipv6}/64"
+        if not host.login.proxy_command:
+            return f" inet6 {host.ipv6}/64"
+        return real_run(self, name, *arguments, **options)
 
     Ssh.run = run
     import_module("e2cfl.workflow.syntax").check_syntax = lambda *arguments: None
