@@ -4,7 +4,6 @@ import logging
 import os
 import signal
 import time
-from contextlib import nullcontext
 
 from e2cfl import interrupts
 from e2cfl.deployment.early_end import (
@@ -15,10 +14,11 @@ from e2cfl.deployment.early_end import (
     watched_providers,
 )
 from e2cfl.deployment.journal import Journal
-from e2cfl.deployment.state import State
+from e2cfl.deployment.state import LockHolder, State
 from e2cfl.errors import E2cflError, cause_of
 from e2cfl.flower.checkpoints import is_resumable
 from e2cfl.progress import Progress
+from e2cfl.providers.values import Host
 from e2cfl.results.folder import Results
 from e2cfl.results.manifest import Failure, PhaseEntry
 from e2cfl.scenario.problems import short_path
@@ -40,7 +40,7 @@ def early_end_of(journal: Journal, progress: Progress, has_failed: bool, is_cut_
     if not (told or has_failed) or not watched_providers(journal):
         return told
     try:
-        with progress.step("Asking the scheduler") if is_cut_off else nullcontext(), interrupts.allowed():
+        with interrupts.allowed():
             endings = ask_endings(journal, progress, _VERDICT_SECONDS if is_cut_off else _NOTICE_SECONDS)
     except (E2cflError, KeyboardInterrupt):
         return told
@@ -83,29 +83,31 @@ def watch_for_endings(state: State) -> None:
 
     A federation whose server is at another provider would wait for its clients for an hour.
     """
-    seen: list[object] = []
+    told: list[list[Host]] = []
     while True:
         time.sleep(_POLL_SECONDS)
         try:
             holder, journal = state.holder(), Journal.open(state)
-            if (
-                not journal
-                or (held := _held(journal)) in seen
-                or not (endings := ask_endings(journal, Progress()))
-            ):
+            if not journal or (hosts := _watched_hosts(journal)) in told:
                 continue
-            seen.append(held)
-            time.sleep(_NOTICE_SECONDS)
-            is_unnoticed = (journal := Journal.open(state)) and _held(journal) == held
-            is_at_work = holder and holder.pid != os.getpid() and holder.verb not in ("destroy", "gc")
-            if is_unnoticed and is_at_work and holder and holder == state.holder():
-                _log.info("interrupting %s: %s", holder, cause := "; ".join(endings.values()))
-                note_stop_cause(state, holder.pid, cause)
-                os.kill(holder.pid, signal.SIGTERM)
+            if endings := ask_endings(journal, Progress()):
+                told.append(hosts)
+                _stop_unless_noticed(state, holder, hosts, "; ".join(endings.values()))
         except Exception as error:
             _log.error("cannot ask whether the hosts are still held: %s", cause_of(error))
             time.sleep(_RETRY_SECONDS)
 
 
-def _held(journal: Journal) -> object:
-    return [journal.record.providers[name].hosts for name in watched_providers(journal)]
+def _stop_unless_noticed(state: State, holder: LockHolder | None, hosts: list[Host], cause: str) -> None:
+    if not holder or holder.pid == os.getpid() or holder.verb in ("destroy", "gc"):
+        return
+    time.sleep(_NOTICE_SECONDS)
+    journal = Journal.open(state)
+    if journal and _watched_hosts(journal) == hosts and state.holder() == holder:
+        _log.info("interrupting %s: %s", holder, cause)
+        note_stop_cause(state, holder.pid, cause)
+        os.kill(holder.pid, signal.SIGTERM)
+
+
+def _watched_hosts(journal: Journal) -> list[Host]:
+    return [host for name in watched_providers(journal) for host in journal.record.providers[name].hosts]

@@ -9,6 +9,7 @@ from pathlib import Path
 from e2cfl.backends.remote.transfer import send
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.ssh import Ssh
+from e2cfl.errors import E2cflError
 from e2cfl.flower.app import App
 from e2cfl.flower.environment import store
 from e2cfl.flower.environment.for_simulation import AppEnvironment
@@ -23,6 +24,8 @@ from e2cfl.parallel import in_parallel
 from e2cfl.providers.values import Host
 from e2cfl.runtime.common.app_files import files_in
 from e2cfl.runtime.common.environment import INSTALL_SECONDS, activation
+from e2cfl.runtime.common.errors import RunError
+from e2cfl.runtime.common.ray_release import check_can_be_closed
 
 _ASK_SECONDS = 300
 
@@ -51,6 +54,11 @@ def check_resolves(resolver: Resolver) -> None:
     with resolver.progress.step("Resolving the app's dependencies"):
         lock = resolver.default_lock(System.here())
     check_not_too_old(resolver.app, resolver.flower, OLDEST_SIMULATED, lock.flower)
+    try:
+        for ray in (each for each in lock.downloads if each.name == "ray" and resolver.with_ray):
+            check_can_be_closed(ray.version)
+    except RunError as error:
+        raise E2cflError(str(error)) from None
 
 
 def install(

@@ -22,6 +22,7 @@ _TIME_LIMIT, _PREEMPTED, _NODE_FAILED = (
     "lost a node, which failed",
 )
 _CANCELLED = "was cancelled from outside e2cfl"
+UNEXPLAINED = "failed"
 # One cause ends the other components of a job too, so the most telling comes first.
 _ENDINGS = {
     "NODE_FAIL": _NODE_FAILED,
@@ -30,9 +31,9 @@ _ENDINGS = {
     "TIMEOUT": _TIME_LIMIT,
     "DEADLINE": "reached its --deadline",
     "OUT_OF_MEMORY": "ran out of memory: raise `memory`",
-    "FAILED": "failed",
+    "FAILED": UNEXPLAINED,
     "CANCELLED": _CANCELLED,
-    "COMPLETED": "ended",
+    "COMPLETED": UNEXPLAINED,
     "REVOKED": "was moved to another cluster",
 }
 # What slurmstepd writes in the job's log, which outlasts Slurm's memory of the job.

@@ -10,12 +10,12 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 
-from e2cfl.errors import ProviderError, listing
+from e2cfl.errors import ProviderError
 from e2cfl.providers.base import Journal, Provider
 from e2cfl.providers.capabilities import Cannot, Capabilities
-from e2cfl.providers.polling import polls
 from e2cfl.providers.slurm import batch
-from e2cfl.providers.slurm.jobs import POLL_SECONDS, Job, Jobs, cause_of_end, clock, tag
+from e2cfl.providers.slurm.job_watch import EndedBeforeHosts, JobWatch
+from e2cfl.providers.slurm.jobs import Job, Jobs, clock, tag
 from e2cfl.providers.slurm.login import LoginHost, ScriptFailed
 from e2cfl.providers.slurm.scratch import Listener, Scratch
 from e2cfl.providers.slurm.settings import DEFAULT_WALLTIME, NAME, SlurmService, SlurmSettings
@@ -26,7 +26,7 @@ from e2cfl.scenario.problems import Problem
 from e2cfl.scenario.section import format_walltime
 
 _JOB, _FOLDER = "job", "folder"
-_CONFIG_FILES = ("/etc/slurm", "/etc/slurm-llnl", "/usr/local/etc", "/run/slurm/conf")
+_CONFIG_FOLDERS = ("/etc/slurm", "/etc/slurm-llnl", "/usr/local/etc", "/run/slurm/conf")
 _NOT_FROM_OUTSIDE = Cannot(
     "a cluster's compute nodes seldom admit connections from outside",
     "put the host that is dialled, such as Flower's server, on the other provider",
@@ -91,7 +91,7 @@ class SlurmProvider(Provider[SlurmSettings]):
     def is_set_up(self) -> bool:
         # With no configuration, Slurm's commands would look for a controller in the DNS.
         is_configured = any(name.startswith("SLURM_CONF") for name in os.environ) or any(
-            Path(folder, "slurm.conf").exists() for folder in _CONFIG_FILES
+            Path(folder, "slurm.conf").exists() for folder in _CONFIG_FOLDERS
         )
         return bool(self.settings.login or (is_configured and shutil.which("sbatch")))
 
@@ -161,7 +161,12 @@ class SlurmProvider(Provider[SlurmSettings]):
                 raise ProviderError(f"Slurm refuses the job: {error.message}", error.hint) from None
         journal.record(replace(resource, id=job_id))
         self.context.progress.note(f"{'attached again to' if job else 'submitted'} job {job_id}")
-        listeners = self._wait_for_hosts(request, job_id, journal)
+        try:
+            watch = self._watch(label, job_id)
+            listeners = watch.wait_for_hosts(len(request.machines), self.settings.queue_timeout)
+        except EndedBeforeHosts:
+            journal.forget(resource)
+            raise
         return [
             self._host(each.name, listeners[each.name], request, job_id, host_key)
             for each in request.machines
@@ -174,17 +179,7 @@ class SlurmProvider(Provider[SlurmSettings]):
     def why_ended(self, label: Label, journal: Journal, patience: float) -> str | None:
         if not (job_id := next((each.id for each in journal.resources() if each.kind == _JOB), None)):
             return None if self._live_job(label) else "Slurm has no job of this deployment"
-        for _ in polls(patience, POLL_SECONDS, first_pause=1):
-            job = self._jobs.find(label, job_id)
-            if job and job.is_alive:
-                # Slurm gives a silent node some minutes before it calls it failed.
-                listeners = self._scratch.listeners(label, job_id, 1, 0) if patience else {}
-                if not (silent := listeners and self._scratch.silent([*listeners.values()])):
-                    return None
-                self.context.progress.waiting(f"{listing(silent)} does not answer; Slurm has yet to say why")
-            elif not job or job.is_gone or cause_of_end(job, self._scratch.log(label, job_id)):
-                break
-        return None if job and job.is_alive else self._ending(label, job_id, job)
+        return self._watch(label, job_id).why_ended(patience)
 
     def extend(self, label: Label, journal: Journal, until: datetime) -> datetime | None:
         if not ((job := self._live_job(label)) and job.has_started and job.end):
@@ -225,32 +220,8 @@ class SlurmProvider(Provider[SlurmSettings]):
     def _live_job(self, label: Label) -> Job | None:
         return next((job for job in reversed(self._jobs.of(label)) if job.is_alive), None)
 
-    def _wait_for_hosts(self, request: Request, job_id: str, journal: Journal) -> dict[str, Listener]:
-        label, timeout, seconds = request.label, self.settings.queue_timeout, 2
-        deadline = datetime.now(UTC) + timeout
-        while not (found := self._scratch.listeners(label, job_id, len(request.machines), seconds)):
-            job = self._jobs.find(label, job_id)
-            if not (job and job.is_alive):
-                ending = self._ending(label, job_id, job)
-                journal.forget(_job(label))
-                raise ProviderError(f"before its hosts were up, {ending}")
-            if datetime.now(UTC) > deadline:
-                raise ProviderError(
-                    f"no hosts within queue_timeout ({format_walltime(timeout)}): {job.standing()}",
-                    "the job keeps its place: deploy again to go on waiting, or run `e2cfl destroy`",
-                )
-            self.context.progress.waiting(job.standing())
-            seconds = min(seconds * 4, POLL_SECONDS)
-        return found
-
-    def _ending(self, label: Label, job_id: str, job: Job | None) -> str:
-        log = self._scratch.log(label, job_id)
-        cause = cause_of_end(job, log) or "has ended"
-        if cause not in ("failed", "has ended", "ended") or not log.strip():
-            return f"Slurm job {job_id} {cause}"
-        lines = re.findall(r"(?m)^e2cfl: .*", log)[:1] or log.splitlines()[-5:]
-        before = log.partition(lines[0])[0].splitlines()[-5:] if len(lines) == 1 else []
-        return "\n".join([f"Slurm job {job_id} {cause}. Its log says:", *before, *lines])
+    def _watch(self, label: Label, job_id: str) -> JobWatch:
+        return JobWatch(self._jobs, self._scratch, label, job_id, self.context.progress)
 
     def _host(self, name: str, listener: Listener, request: Request, job_id: str, host_key: str) -> Host:
         ipv4, ipv6 = (next((a for a in listener.addresses if (":" in a) == v6), None) for v6 in (False, True))

@@ -7,7 +7,7 @@ SCRATCH/e2cfl/deployments/ID-OWNER/JOB/HOST/         a host's own folder; HOST.r
 
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -96,11 +96,11 @@ class Scratch:
     def log(self, label: Label, job: str) -> str:
         return self._login.run(f"tail -n 200 {self.folder(label)}/{job}.log 2>/dev/null || true")
 
-    def silent(self, listeners: Sequence[Listener]) -> list[str]:
+    def silent_nodes(self, label: Label, job: str) -> list[str]:
         """Name the nodes on which a host does not answer the login host."""
         probes = [
             f"timeout 10 bash -c 'read </dev/tcp/{each.addresses[0]}/{each.port}' || echo {each.node} &"
-            for each in listeners
+            for each in self.listeners(label, job, 1, 0).values()
         ]
         return sorted({*self._login.run("\n".join([*probes, "wait"])).split()})
 

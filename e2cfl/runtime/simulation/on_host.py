@@ -23,12 +23,11 @@ from ..common import gpus, machine, process_tree
 from ..common.app_files import link_to_app
 from ..common.errors import RunError
 from ..common.files import say
+from ..common.ray_release import check_can_be_closed
 from ..common.seeds import hash_seed
 from ..common.simulation_request import SimulationRequest
 from . import ray_cluster
 
-# From this release on, each of Ray's ports asks for the token, and each node can have a private folder.
-_OLDEST_RAY = (2, 55)
 _LONGEST_TEMPORARY_PATH = 20
 _CHUNK_BYTES = 1 << 16
 
@@ -69,11 +68,9 @@ def run(results: str) -> None:
 
 def ray(address: str, head: str = "") -> None:
     try:
-        version = metadata.version("ray")
+        check_can_be_closed(metadata.version("ray"))
     except metadata.PackageNotFoundError:
         raise RunError(f"{sys.executable} has no Ray: install flwr[simulation], or drop --python") from None
-    if tuple(map(int, version.split(".")[:2])) < _OLDEST_RAY:
-        raise RunError(f"Ray {version} cannot be closed to strangers: choose a later Flower with --flwr")
     process_tree.continue_supervised()
     # Ray's sockets lie deep in it, and a socket's path holds about 100 bytes.
     parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMPORARY_PATH else "/tmp"
