@@ -114,7 +114,9 @@ if __name__ == "__main__":
     try:
         _compute_on_gpu(sys.argv[1])
     except Exception as error:
-        installed = import_module("importlib.metadata").packages_distributions().get(sys.argv[1], [])[:1]
-        release = "".join(f" ({each} {import_module("importlib.metadata").version(each)})" for each in installed)
+        from importlib import metadata
+
+        installed = metadata.packages_distributions().get(sys.argv[1], [])[:1]
+        release = "".join(f" ({each} {metadata.version(each)})" for each in installed)
         sys.stdout.write(str(error).strip().partition("\n")[0] + release)
         sys.exit(1)

@@ -10,7 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from ..common import process_tree
-from ..common.flower_release import forget_working_folder, has_speedup, importing_quickly, load_program, speed_up
+from ..common.flower_release import (
+    forget_working_folder,
+    has_speedup,
+    importing_quickly,
+    load_program,
+    speed_up,
+)
 from . import private_ports, tunnel
 
 _SIGNAL_SECONDS = 3600

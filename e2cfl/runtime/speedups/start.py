@@ -1,4 +1,4 @@
-"""Spares Flower's programs what a federation never uses: a database, `flwr chat`, and telemetry that is off."""
+"""Spares Flower's programs what a federation never uses: a database, `flwr chat`, and telemetry."""
 
 import sys
 from importlib import import_module
@@ -16,7 +16,7 @@ def patch_start(patches: Patches, release: dict[str, Any]) -> None:
             sys.modules[module] = _placeholder(module, name)
     # Flower's HTTP client imports it on first use, and so would in each fork.
     import_module("httpcore")
-    # Flower describes the machine for each event, with a subprocess, and only then finds that it may not send it.
+    # Flower describes the machine for each event, with a subprocess, even when telemetry is off.
     if import_module(_TELEMETRY).FLWR_TELEMETRY_ENABLED != "1":
         patches.replace(_TELEMETRY, "create_event", lambda *_: "disabled")
 
