@@ -18,7 +18,7 @@ from e2cfl.runtime.simulation.virtual.costs import (
 )
 from e2cfl.runtime.simulation.virtual.hosts import scaled_hosts
 
-FREE = Costs(0, 0, 0, 0, 0, 0)
+FREE = Costs(0, 0, 0, 0)
 
 
 @dataclass
@@ -78,7 +78,7 @@ def test_a_client_takes_one_message_at_a_time():
 
 
 def test_the_server_takes_messages_in_turn_while_they_cross_the_link():
-    costs, three = Costs(0.5, 0, 0, 2, 0, 0), [links(), links(), links(down=10)]
+    costs, three = Costs(0.5, 0, 2, 0), [links(), links(), links(down=10)]
     # The third's 70 bytes take 7 s, which hides the 6 s until the server has done all three.
     times = play(Clients([10, 20, 30]), three, [(0, client, 70) for client in range(3)], costs)
     assert times == [(2.5, 12.5, 15), (4.5, 24.5, 27), (7.5, 37.5, 40)]

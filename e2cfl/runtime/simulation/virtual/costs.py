@@ -58,22 +58,16 @@ class Path:
 class Costs:
     """Flower's own work for a message in one direction, in seconds. benchmarks/fidelity.py fits these."""
 
-    client: float = 0.05
-    client_per_object: float = 0.005
-    client_per_megabyte: float = 0.01
-    server: float = 0.03
-    server_per_object: float = 0.004
-    server_per_megabyte: float = 0.01
+    client: float = 0.086
+    client_per_megabyte: float = 0.012
+    server: float = 0.049
+    server_per_megabyte: float = 0.0019
 
     def of_server(self, load: Load) -> float:
-        return (
-            self.server + self.server_per_object * load.objects + self.server_per_megabyte * load.size / 1e6
-        )
+        return self.server + self.server_per_megabyte * load.size / 1e6
 
     def of_client(self, load: Load) -> float:
-        return (
-            self.client + self.client_per_object * load.objects + self.client_per_megabyte * load.size / 1e6
-        )
+        return self.client + self.client_per_megabyte * load.size / 1e6
 
 
 def wire_bytes(load: Load) -> int:
