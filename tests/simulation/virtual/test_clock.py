@@ -77,11 +77,11 @@ def test_a_client_takes_one_message_at_a_time():
     assert play(Clients([5], up=100), [links(100, 100)], sends) == [(1, 6, 7), (8, 13, 14)]
 
 
-def test_the_server_takes_messages_in_turn_while_they_cross_the_link():
+def test_the_server_takes_messages_in_turn():
     costs, three = Costs(0.5, 0, 2, 0), [links(), links(), links(down=10)]
-    # The third's 70 bytes take 7 s, which hides the 6 s until the server has done all three.
+    # The third waits 6 s for the server, and its 70 bytes then take 7 s.
     times = play(Clients([10, 20, 30]), three, [(0, client, 70) for client in range(3)], costs)
-    assert times == [(2.5, 12.5, 15), (4.5, 24.5, 27), (7.5, 37.5, 40)]
+    assert times == [(2.5, 12.5, 15), (4.5, 24.5, 27), (13.5, 43.5, 46)]
 
 
 def test_it_stops_at_a_deadline_or_as_soon_as_it_is_done():

@@ -52,7 +52,6 @@ class Exchange:
     started: float | None = None
     computed: float | None = None
     arrived: float | None = None
-    server_done: float = 0.0
 
 
 class Clients(Protocol):
@@ -103,7 +102,7 @@ class Clock:
         """Return a transfer's seconds, if it had the link and the server to itself."""
         path = self.links[client][not is_download].path
         on_link = waiting_seconds(load, path, is_download) + wire_bytes(load) / path.bytes_per_second
-        return self.costs.of_client(load) + max(on_link, self.costs.of_server(load))
+        return self.costs.of_client(load) + self.costs.of_server(load) + on_link
 
     def _download(self, exchange: Exchange) -> None:
         self._transfer(exchange, exchange.down, True, self._compute)
@@ -127,13 +126,12 @@ class Clock:
         self.clients.arrived(exchange)
 
     def _transfer(self, exchange: Exchange, load: Load, is_download: bool, then: Action) -> None:
-        """The server takes transfers in turn, and works on each while it crosses the link."""
+        """The SuperLink takes messages in turn, before each crosses its link."""
         link, own = self.links[exchange.client][not is_download], self.costs.of_client(load)
         self._server_free = max(self._server_free, self.now) + self.costs.of_server(load)
-        exchange.server_done = self._server_free + own
-        begins, size = self.now + own + waiting_seconds(load, link.path, is_download), wire_bytes(load)
+        begins, size = self._server_free + own + waiting_seconds(load, link.path, is_download), wire_bytes(load)
         if not link.is_shared:
-            self.at(max(begins + size / link.path.bytes_per_second, exchange.server_done), then, exchange)
+            self.at(begins + size / link.path.bytes_per_second, then, exchange)
             return
 
         def join(_: Exchange) -> None:
@@ -149,7 +147,7 @@ class Clock:
             # Another transfer has joined since, and there is a later event.
             if link.version == version:
                 ended = link.take_first(self.now)
-                self.at(max(self.now, ended.server_done), then, ended)
+                self.at(self.now, then, ended)
                 self._await_next_end(link, then)
 
         if first := link.next_end():
