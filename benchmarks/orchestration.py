@@ -31,6 +31,7 @@ class Case:
 
 
 CASES = [Case(3, 200), Case(3, 0), Case(20, 200), Case(20, 0), Case(3, 200, 40)]
+OWN_WAYS = ("e2cfl", "e2cfl_no_report", "floor")
 
 
 def take_files(testbed: Testbed, fetched: Path) -> object:
@@ -53,9 +54,7 @@ def measure(case: Case, runs: int, chosen: list[str] | None) -> dict[str, Any]:
         figures = asdict(case) | {"round_trip_ms": testbed.round_trip_ms()}
         testbed.on(testbed.hosts, f"mkdir {WORK}")
         ways = {
-            name: way
-            for name, way in tutorial.ways().items()
-            if not chosen or name in (*chosen, "e2cfl", "floor")
+            name: way for name, way in tutorial.ways().items() if not chosen or name in (*chosen, *OWN_WAYS)
         }
         seconds: dict[str, list[float]] = {name: [] for name in ways}
         first = None
@@ -69,9 +68,10 @@ def measure(case: Case, runs: int, chosen: list[str] | None) -> dict[str, Any]:
             if files != (first := first or files):
                 sys.exit(f"{case}: {name} left other files than e2cfl")
     figures["seconds"] = {name: spread(each) for name, each in seconds.items()}
-    ours, floor = seconds.pop("e2cfl"), seconds.pop("floor")
+    ours, unreported, floor = map(seconds.pop, OWN_WAYS)
     peers = sorted(seconds, key=lambda name: statistics.median(seconds[name]))
     figures["times_sooner_than"] = {name: ratios(seconds[name], ours) for name in peers}
+    figures["without_the_report"] = {name: ratios(seconds[name], unreported) for name in peers}
     return figures | {"times_the_floor": ratios(ours, floor)}
 
 

@@ -66,6 +66,7 @@ class Tutorial:
         strategies = ("linear", "free", "mitogen_linear", "mitogen_free")
         return {
             "e2cfl": self._with_e2cfl,
+            "e2cfl_no_report": partial(self._with_e2cfl, "--no-report"),
             **{f"ansible_{each}": partial(self._with_ansible, each) for each in strategies},
             "pyinfra": partial(self._with_pyinfra, environment_with("pyinfra", "pyinfra==3.10.0")),
             "floor": self._with_ssh,
@@ -80,9 +81,9 @@ class Tutorial:
             *({"fetch": {"src": f"{WORK}/{name}", "dest": fetched}} for name in names),
         ]
 
-    def _with_e2cfl(self) -> Path:
+    def _with_e2cfl(self, *options: str) -> Path:
         testbed = self._testbed
-        printed = testbed.run(BIN / "e2cfl", "deploy", testbed.scenario, testbed.app)
+        printed = testbed.run(BIN / "e2cfl", *options, "deploy", testbed.scenario, testbed.app)
         return Path(printed.decode().strip(), "fetched")
 
     def _with_ansible(self, strategy: str) -> Path:

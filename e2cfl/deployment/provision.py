@@ -14,7 +14,7 @@ from e2cfl.errors import ProviderError, counted
 from e2cfl.keys import ensure_key_pair
 from e2cfl.parallel import in_parallel
 from e2cfl.progress import Progress
-from e2cfl.providers.base import capabilities_of
+from e2cfl.providers.base import Provider, capabilities_of
 from e2cfl.providers.values import Host
 
 
@@ -98,7 +98,9 @@ def _create(part: ProviderPlan, journal: Journal, public_key: str) -> None:
         ssh.write_config()
 
     def finish(host: Host) -> Host:
-        ssh.wait_until_up(host, part.provider.boot_seconds)
+        # `configure` may change what a login gets.
+        is_final = type(part.provider).configure is Provider.configure
+        ssh.wait_until_up(host, part.provider.boot_seconds, shared=is_final)
         return part.provider.configure(host, partial(ssh.run, host.name))
 
     deadline = part.provider.deadline(request.label, provider_journal)

@@ -97,16 +97,13 @@ class Ssh:
     def sharing(self, name: str) -> list[str]:
         """The options for the login that Ansible uses too."""
         hosts = self._journal.record.hosts
-        user = next(host.login.user for host in hosts if host.name == name) or None
+        login = next(host.login for host in hosts if host.name == name)
         # As Ansible names its sockets. If it ever differs, each side merely has a login of its own.
-        socket = hashlib.sha1(f"{address_aliases(hosts).get(name, name)}-None-{user}".encode()).hexdigest()[
-            :10
-        ]
-        return [
-            "-oControlMaster=auto",
-            "-oControlPersist=60",
-            f"-oControlPath={self.socket_folder() / socket}",
-        ]
+        identity = f"{address_aliases(hosts).get(name, name)}-None-{login.user or None}"
+        socket = self.socket_folder() / hashlib.sha1(identity.encode()).hexdigest()[:10]
+        # Ansible compresses too. That only costs time where the host is on this machine.
+        compression = [] if login.proxy_command else ["-C"]
+        return [*compression, "-oControlMaster=auto", "-oControlPersist=60", f"-oControlPath={socket}"]
 
     def answers(self, host: Host) -> bool:
         try:

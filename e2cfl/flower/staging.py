@@ -1,11 +1,9 @@
-"""The controller's part in a `flower` entry, before and after the plays."""
+"""The files that a `flower` entry's prepare phase sends."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-
-from pydantic import ValidationError
 
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.ssh import Ssh
@@ -18,36 +16,14 @@ from e2cfl.flower.environment.kept import keep_lock
 from e2cfl.flower.environment.lock import LOCK_NAME
 from e2cfl.flower.environment.resolver import Resolver
 from e2cfl.flower.environment.survey import Survey
-from e2cfl.flower.federation import Federation, Site, federations_of
-from e2cfl.flower.plays import TRAINING_TASKS
+from e2cfl.flower.federation import Federation
 from e2cfl.flower.releases import OLDEST_DEPLOYED, import_hint
 from e2cfl.parallel import in_parallel
 from e2cfl.progress import Progress
-from e2cfl.results.manifest import FederationEntry, Manifest
-from e2cfl.workflow.groupings import ResolvedEntry
-from e2cfl.workflow.outcome import Failure
 from e2cfl.workflow.render import RunVariables
 
 _SURVEY_SECONDS = 300
 _WORTH_TELLING_BYTES = 10**6
-
-
-def federations_on(entries: Sequence[ResolvedEntry], journal: Journal) -> list[Federation]:
-    addresses = [
-        each for host in journal.record.hosts for each in (host.ipv4, host.ipv6, *host.egress) if each
-    ]
-    site = Site(
-        journal.record.label.deployment,
-        journal.state.folder / "flower",
-        tuple(sorted({*addresses})),
-        any(host.is_shared for host in journal.record.hosts),
-    )
-    return federations_of(entries, site)
-
-
-def leaves_training_running(failure: Failure) -> bool:
-    """Tell whether it is a dropped connection to a server whose training goes on."""
-    return failure.status == "unreachable" and failure.task in TRAINING_TASKS
 
 
 def stage(
@@ -116,18 +92,3 @@ def _write_orders(federation: Federation, planned: Installations, progress: Prog
         progress.note(
             f"Sending up to {max(sizes.values()) / 1e6:,.0f} MB of packages to {listing(receivers, 3)}"
         )
-
-
-def note_in_manifest(federations: Sequence[Federation], run: RunVariables, manifest: Manifest) -> None:
-    """Note how each ran, from the description that finalize fetched: only the hosts know that."""
-    for federation in federations:
-        file = run.output_dir / federation.subfolder / "flower" / "federation.json"
-        try:
-            ran = FederationEntry.model_validate_json(file.read_bytes())
-        except (FileNotFoundError, ValidationError):
-            continue
-        ran.entry, ran.app_conf = federation.entry.number, run.app_conf
-        others = [
-            each for each in manifest.federations if (each.entry, each.app_conf) != (ran.entry, ran.app_conf)
-        ]
-        manifest.federations = [*others, ran]

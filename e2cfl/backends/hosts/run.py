@@ -21,11 +21,10 @@ from e2cfl.deployment.ssh import Ssh
 from e2cfl.deployment.teardown import destroy
 from e2cfl.errors import E2cflError
 from e2cfl.flower.checkpoints import checkpoint_in, fetching_checkpoints
+from e2cfl.flower.deployed import federations_on, leaves_training_running, note_in_manifest
 from e2cfl.flower.devices import with_devices
-from e2cfl.flower.environment.kept import copy_locks
 from e2cfl.flower.federation import Federation
 from e2cfl.flower.measured_times import write_client_table
-from e2cfl.flower.staging import federations_on, leaves_training_running, note_in_manifest, stage
 from e2cfl.monitoring.monitor import Monitor
 from e2cfl.progress import Progress
 from e2cfl.results.folder import Results
@@ -95,6 +94,8 @@ class WorkflowRun:
 
     def go_on_from(self, earlier: "WorkflowRun") -> None:
         """Take over the hosts that it prepared, and its record of what they installed."""
+        from e2cfl.flower.environment.kept import copy_locks
+
         with self.step("reuse"):
             self.results.manifest.continues = os.path.relpath(
                 earlier.results.folder, self.results.folder.parent
@@ -160,7 +161,10 @@ class WorkflowRun:
                     with_devices(each, trial.scenario or self.scenario, app_conf) for each in federations
                 ]
             renderer = Renderer(self.scenario, members, self.results.folder / "ansible", federations)
-            if phase == "prepare":
+            if phase == "prepare" and federations:
+                # Its imports take a tenth of a second, which a workflow with no `flower` entry is spared.
+                from e2cfl.flower.staging import stage
+
                 with interrupts.allowed():
                     stage(federations, self.journal, variables, self.progress, self.locked_by)
             renderer.inventory(Ssh(self.journal).ansible_arguments)

@@ -15,6 +15,7 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 from ansible.module_utils.parsing.convert_bool import boolean
+from ansible.parsing import vault
 from ansible.plugins.action import ActionBase
 from ansible.plugins.action.copy import _walk_dirs
 from ansible.utils import hashing
@@ -68,18 +69,19 @@ class FolderCopy(ActionBase):
         has_plain_names = all(
             name.isprintable() and "$" not in name for kind in tree.values() for _, name in kind
         )
-        is_readable = all(Path(path).is_file() and os.access(path, os.R_OK) for path, _ in tree["files"])
+        is_readable = all(os.path.isfile(path) and os.access(path, os.R_OK) for path, _ in tree["files"])
         return (source, tree) if len(tree["files"]) > 1 and has_plain_names and is_readable else None
 
     def _copy_folder(self, source: str, tree: dict[str, Any]) -> Result | None:
         ActionBase.run(self, None, self._variables)
         dest = self._remote_expand_user(self._task.args["dest"].removesuffix("/") + "/")
         small, large = {}, []
+        decrypts = self._flag("decrypt")
         for path, name in tree["files"]:
-            if Path(path).stat().st_size > _LARGEST_FILE_BYTES:
+            if os.path.getsize(path) > _LARGEST_FILE_BYTES:
                 large.append((path, name))
             else:
-                small[name] = self._loader.get_real_file(path, decrypt=self._flag("decrypt"))
+                small[name] = self._loader.get_real_file(path) if decrypts and _is_encrypted(path) else path
         files = {name: [checksum(path), self._mode_of(path)] for name, path in small.items()}
         folders = [name for _, name in tree["directories"]]
         common = {key: self._task.args.get(key) for key in _ATTRIBUTES} | {"dest": dest}
@@ -106,7 +108,7 @@ class FolderCopy(ActionBase):
 
     def _mode_of(self, path: str) -> object:
         mode = self._task.args.get("mode")
-        return f"0{stat.S_IMODE(Path(path).stat().st_mode):03o}" if mode == "preserve" else mode
+        return f"0{stat.S_IMODE(os.stat(path).st_mode):03o}" if mode == "preserve" else mode
 
     def _remote_folder(self) -> str:
         return str(self._connection._shell.tmpdir or self._make_tmp_path())
@@ -131,9 +133,14 @@ class FolderCopy(ActionBase):
         return _checked(self._execute_module(module, arguments, task_vars=self._variables))
 
 
+def _is_encrypted(path: str) -> bool:
+    with open(path, "rb", buffering=0) as file:
+        return bool(vault.is_encrypted(file.read(len(vault.b_HEADER))))
+
+
 def checksum(path: str) -> Any:
     """Ansible's checksum, taken once for all hosts."""
-    status = os.stat(path) if os.path.isfile(path) else None  # noqa: PTH113, PTH116
+    status = os.stat(path) if os.path.isfile(path) else None
     if not status or time.time() - status.st_ctime < _SETTLED_SECONDS:
         return hashing.checksum(path)
     return _checksum_of(path, status.st_ino, status.st_ctime_ns)
@@ -165,7 +172,7 @@ def _batches(names: list[str], paths: dict[str, str]) -> Iterator[list[str]]:
     size = 0
     for name in names:
         batch.append(name)
-        size += Path(paths[name]).stat().st_size
+        size += os.path.getsize(paths[name])
         if size > _ARCHIVE_BYTES or name == names[-1]:
             yield batch
             batch, size = [], 0

@@ -4,6 +4,7 @@ import inspect
 import os
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import ansible
@@ -11,6 +12,7 @@ from ansible import constants
 from ansible.plugins import loader as plugins
 from ansible.plugins import strategy
 from ansible.plugins.action import copy
+from ansible.vars import clean
 
 from e2cfl.patching import patch
 from e2cfl.workflow.plugins import folder_copy, task_threads, warm_connection
@@ -36,6 +38,9 @@ def install(live_modules: Path) -> None:
     task_threads.install()
     warm_connection.install([_ANSIBLE / "modules", Path(__file__).with_name("library"), live_modules])
     _copy_folders_at_once()
+    # Ansible would list the folders of these plugins twice for each task and host.
+    connections = list(plugins.connection_loader.all(path_only=True))
+    patch(clean, "connection_loader", SimpleNamespace(all=lambda path_only: connections))
 
     def worker(results: Any, variables: Any, host: Any, task: Any, play_context: Any, *rest: Any) -> Any:
         if not _runs_warm(task, variables):

@@ -20,6 +20,12 @@ GPUS = {
         {"copy": {"dest": "/usr/local/bin/nvidia-smi", "mode": "0755", "content": "#!/bin/sh\nseq 0 1\n"}}
     ],
 }
+# So many that they are fetched as one archive.
+MANY_OUTPUTS = {
+    "hosts": "cloud",
+    "gather_facts": False,
+    "finalize": [{"shell": "cd /var/tmp/e2cfl-root/*/server/work/seen && seq 30 | split -l 1 - 'é part-'"}],
+}
 REFUSALS = {
     "1.42.0": "Failed to activate SuperNode",
     "1.25.0": "No SuperNode found with the given public key",
@@ -36,7 +42,9 @@ UNREGISTERED = """
 @pytest.mark.parametrize("version", ["1.42.0", "1.25.0"])
 def test_six_clients_train_securely_and_outlast_the_controller(project, version):
     run_config = {"gate": GATE, "note": NOTE}
-    write(project, version, before=[GPUS], clients_per_host=3, quorum="all", run_config=run_config)
+    write(
+        project, version, before=[GPUS, MANY_OUTPUTS], clients_per_host=3, quorum="all", run_config=run_config
+    )
     deploy = until_round_two(project.start("deploy"))
 
     listening = {line.split()[3] for line in project.on("all", "ss -Htln").replace(" | ", "|").splitlines()}
@@ -81,6 +89,8 @@ def test_six_clients_train_securely_and_outlast_the_controller(project, version)
     (ran,) = project.manifest["federations"]
     assert (ran["flower"], ran["warm"], ran["tls"]) == (version, True, True)
     assert ran["superlink"] == "[fde2:cf1::11]:9092"
+    assert sorted(int(each.read_text()) for each in project.results.glob("seen/é part-*")) == [*range(1, 31)]
+    assert not list(project.results.glob("flower/*.zip"))
     assert len(list(project.results.glob("flower/supernode-*.log"))) == 6
     assert not any(
         b"PRIVATE KEY" in file.read_bytes() for file in project.scenario.rglob("*") if file.is_file()

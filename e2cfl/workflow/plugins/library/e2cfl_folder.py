@@ -60,6 +60,8 @@ class Copy:
             self._set_attributes(folder, self._module.params["directory_mode"])
 
     def _set_attributes(self, path: Path, mode: object) -> None:
+        if mode is self._module.params["owner"] is self._module.params["group"] is None:
+            return
         wanted = self._module.load_file_common_arguments(
             {**self._module.params, "mode": mode}, path=str(path)
         )
