@@ -107,11 +107,8 @@ class AnsibleRun(AbstractContextManager["AnsibleRun"]):
         # A .e2c_env may have added some since the server started.
         variables = {name: value for name, value in os.environ.items() if not _READ_AT_START.match(name)}
         order = {"arguments": arguments, "environment": variables | dict(environment), "log": str(log)}
-        self._process.send(
-            json.dumps(
-                order | {"scenario_dir": str(scenario_dir), "play": play, "facts": facts, "stock": stock}
-            )
-        )
+        order |= {"scenario_dir": str(scenario_dir), "facts": facts}
+        self._process.send(json.dumps(order | {"play": play, "stock": stock}))
 
     def __exit__(self, *_: object) -> None:
         if self._code is None or self._stock:
@@ -130,7 +127,9 @@ class AnsibleRun(AbstractContextManager["AnsibleRun"]):
         return self._process.close(patience=30) if self._code is None else self._code
 
     def output(self) -> str:
+        # That is left only by a server that failed as it started.
+        if self._server.log.exists():
+            return self._server.log.read_text(errors="replace")
         with self._log.open("rb") as log:
             log.seek(self._log_start)
-            # If it says nothing here, the server has failed as it started.
-            return (log.read() or self._server.log.read_bytes()).decode(errors="replace")
+            return log.read().decode(errors="replace")

@@ -1,4 +1,4 @@
-"""Warm rounds: the patches of a SuperLink, a ServerApp's process and a SuperNode. See docs/rounds.md."""
+"""Warm rounds: the patches of a SuperLink, a SuperNode and their apps' processes. See docs/rounds.md."""
 
 import threading
 from importlib import import_module

@@ -5,12 +5,11 @@ import socket
 import struct
 
 
-def listen(variable: str, kind: int) -> socket.socket:
-    """Listen, and name the address in this variable for the processes to come."""
+def bind(variable: str, kind: int) -> socket.socket:
+    """Take an address, and name it in this variable for the processes to come."""
     listener = socket.socket(socket.AF_UNIX, kind)
     # The kernel picks an abstract address, which leaves no file behind.
     listener.bind("")
-    listener.listen(socket.SOMAXCONN)
     os.environ[variable] = listener.getsockname().hex()
     return listener
 

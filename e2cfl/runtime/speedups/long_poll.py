@@ -67,7 +67,8 @@ class ReplyNotifier:
     def __init__(self) -> None:
         self._listeners: list[socket.socket] = []
         self._lock = threading.Lock()
-        self._server = local_socket.listen(ADDRESS_VARIABLE, socket.SOCK_SEQPACKET)
+        self._server = local_socket.bind(ADDRESS_VARIABLE, socket.SOCK_SEQPACKET)
+        self._server.listen()
         self._server.setblocking(False)
 
     def notify(self, message_id: str) -> None:

@@ -85,6 +85,9 @@ class HostPython:
                     pass
 
     def close(self) -> None:
+        with suppress(OSError):
+            # Another thread may be reading.
+            self._socket.shutdown(socket.SHUT_RDWR)
         for each in (*self._streams, self._socket, self._errors):
             with suppress(OSError):
                 each.close()

@@ -3,6 +3,7 @@
 import gc
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -19,6 +20,8 @@ def main() -> None:
     from e2cfl.workflow.plugins import playbook
 
     playbook.prepare()
+    # It served only the start, and a killed controller would leave it.
+    shutil.rmtree(os.environ["ANSIBLE_LOCAL_TEMP"])
     gc.freeze()
     gc.set_threshold(50_000)
     gc.enable()

@@ -54,6 +54,7 @@ def install(live_modules: Path) -> None:
             lambda own: warm_connection.WarmExecutor(
                 host, own, variables, play_context, None, loader, shared, results, manager
             ),
+            lambda: warm_connection.end_python_on(host.name),
         )
 
     def execute_meta(self: Any, task: Any, play_context: Any, iterator: Any, target_host: Any) -> Any:

@@ -65,7 +65,16 @@ def _poll(seconds: float) -> None:
 class TaskThread:
     """Stands in for Ansible's WorkerProcess."""
 
-    def __init__(self, results: Any, host: Any, task: Any, executor_of: Callable[[Any], Any]) -> None:
+    def __init__(
+        self,
+        results: Any,
+        host: Any,
+        task: Any,
+        executor_of: Callable[[Any], Any],
+        terminate: Callable[[], None],
+    ) -> None:
+        """Ansible calls `terminate` if its play ends in an error while the task is running."""
+        self.terminate = terminate
         self._results, self._host, self._task, self._executor_of = results, host, task, executor_of
         self._has_begun, self._has_ended = threading.Event(), False
 

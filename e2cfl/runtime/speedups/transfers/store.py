@@ -82,7 +82,7 @@ class LocalStore:
     """Serves the apps on the same host, with no HTTP and no TLS in between."""
 
     def __init__(self, spools: bool) -> None:
-        self._listener = local_socket.listen(frames.ADDRESS_VARIABLE, socket.SOCK_STREAM)
+        self._listener = local_socket.bind(frames.ADDRESS_VARIABLE, socket.SOCK_STREAM)
         self._spools = spools
 
     def open(self, state: Any) -> None:
@@ -90,6 +90,8 @@ class LocalStore:
             stream = frames.Stream(local_socket.widened(connection))
             Transfer(state, stream.hear(), self._spools).serve(stream)
 
+        # Only now, so that an app is refused at once if the speed-up was undone.
+        self._listener.listen(socket.SOMAXCONN)
         serve_in_threads(lambda: local_socket.accept_own(self._listener), serve)
 
 
