@@ -1,4 +1,4 @@
-"""A federation on hosts that have other users. Slurm's tests do this with the newest Flower."""
+"""A federation on hosts that have other users."""
 
 import json
 

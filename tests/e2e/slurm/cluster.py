@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -30,8 +31,7 @@ class Cluster:
         self.block = yaml.safe_load(self._command(*(f"--mount={each}" for each in shown)))["slurm"]
         # As its user would, we keep a shared connection of our own, which e2cfl must use.
         self.plain_config = Path(self.block["ssh_config"])
-        self._sockets = Path("/tmp", f"slurm-test-{os.getpid()}")
-        self._sockets.mkdir()
+        self._sockets = Path(tempfile.mkdtemp(prefix="slurm-test-", dir="/tmp"))
         config = folder / "ssh_config"
         sharing = f"ControlMaster auto\nControlPath {self._sockets}/%r\nControlPersist yes\n"
         config.write_text(sharing + self.plain_config.read_text())

@@ -14,3 +14,11 @@ def _running_cluster(tmp_path_factory):
 def cluster(_running_cluster):
     yield _running_cluster
     _running_cluster.reset()
+
+
+@pytest.fixture
+def own_cluster(tmp_path_factory):
+    """For a test that leaves it unfit for another."""
+    cluster = Cluster(tmp_path_factory.mktemp("cluster"))
+    yield cluster
+    cluster.close()

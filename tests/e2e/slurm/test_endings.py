@@ -94,12 +94,13 @@ def test_the_run_fails_with_the_cause_and_resume_finishes_it(cluster, project, e
 
 
 @beyond_ci
-def test_a_silent_node_is_waited_on_until_slurm_calls_it_failed(cluster, project):
+def test_a_silent_node_is_waited_on_until_slurm_calls_it_failed(own_cluster, project):
+    cluster = own_cluster
     project.environment["E2C_SILENCE_SECONDS"] = "6"
     workflow = "- {hosts: edge, gather_facts: false, launch: [{shell: 'echo waiting; sleep 900'}]}"
     deploy = project.write(workflow, cluster.layers(hosts_per_node=1)).start("deploy")
     eventually(lambda: "| waiting" in deploy.err())
-    outage = "sleep 2; ip link set eth0 down; sleep 45; ip link set eth0 up"
+    outage = "sleep 2; ip link set eth0 down"
     cluster.run(f"srun -w node2 setsid -f sh -c 'exec >/dev/null 2>&1; {outage}'", ADMIN)
     eventually(lambda: "node2 does not answer; Slurm has yet to say why" in deploy.err())
     cluster.run("scontrol update nodename=node2 state=down reason=silent", ADMIN)
