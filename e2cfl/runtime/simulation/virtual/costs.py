@@ -58,10 +58,10 @@ class Path:
 class Costs:
     """Flower's own work for a message in one direction, in seconds. benchmarks/fidelity.py fits these."""
 
-    client: float = 0.086
+    client: float = 0.080
     client_per_megabyte: float = 0.012
     server: float = 0.049
-    server_per_megabyte: float = 0.0019
+    server_per_megabyte: float = 0.0017
 
     def of_server(self, load: Load) -> float:
         return self.server + self.server_per_megabyte * load.size / 1e6
