@@ -67,9 +67,10 @@ class SimulatedGrid(flwr.Grid):
     def push_messages(self, messages: Iterable[Any]) -> list[str]:
         return [delivery.message_id for delivery in self._submit(messages)]
 
-    def wait_for_replies(self, message_ids: Iterable[str], timeout: float | None = None) -> None:
-        """Return when one of these messages has a reply to pull, or after `timeout` seconds."""
-        self._scheduler.wait_for_any(searchable(message_ids), timeout and min(timeout, threading.TIMEOUT_MAX))
+    def wait_for_replies(self, message_ids: Iterable[str], timeout: float | None = None) -> list[str]:
+        """Return those that have a reply to pull, as soon as one has, or after `timeout` seconds."""
+        seconds = timeout and min(timeout, threading.TIMEOUT_MAX)
+        return self._scheduler.wait_for_any(searchable(message_ids), seconds)
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Any]:
         return [each.reply.result().unpack() for each in self._scheduler.claim(searchable(message_ids))]

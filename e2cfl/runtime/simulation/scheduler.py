@@ -119,12 +119,13 @@ class Scheduler:
         with self._lock:
             self._answer(delivery, reply)
 
-    def wait_for_any(self, message_ids: Collection[str], seconds: float | None) -> None:
+    def wait_for_any(self, message_ids: Collection[str], seconds: float | None) -> list[str]:
         with self._lock:
             if message_ids and not self._ready(message_ids):
                 self._stop_streaming()
                 self._has_replies.wait_for(lambda: self._ready(message_ids), seconds)
             self._is_streaming = True
+            return self._ready(message_ids)
 
     def claim(self, message_ids: Collection[str]) -> list[Delivery]:
         """The deliveries that have a reply, which are then forgotten."""

@@ -97,7 +97,7 @@ class FedBuff(IncrementalFedAvg):
         ages: list[int] = []
         errors: list[str] = []
         while len(ages) < self.buffer_size and clients.top_up():
-            outcome = clients.pending.next()
+            outcome = clients.pending.next(self.buffer_size - len(ages))
             # One that failed sits the round out, or a client that fails at once would be asked for ever.
             clients.release(outcome.sent.metadata.dst_node_id, again=outcome.reply is not None)
             if outcome.reply is None:

@@ -51,30 +51,33 @@ class Pending:
             else:
                 self._fail(message, "could not be sent its message")
 
-    def next(self) -> Settled:
-        """Wait for a reply or for a message's deadline. Something must be pending."""
+    def next(self, wanted: int | None = None) -> Settled:
+        """Wait for a reply or for a message's deadline. Something must be pending.
+
+        No more than `wanted` replies are fetched, since each counts in the round that fetches it.
+        """
         if self._ids_per_pull == 1:
             _return_free_memory()
         while not self._settled:
             deadline, _ = next(iter(self._awaited.values()))
             left = deadline - time.monotonic()
             # Looked for even when it is late: the server may have been the slow one.
-            self._collect(min(max(left, 0.0), 60.0))
+            self._collect(min(max(left, 0.0), 60.0), wanted or len(self._awaited))
             if left <= 0 and not self._settled:
                 self._expire()
         return self._settled.popleft()
 
-    def _collect(self, seconds: float) -> None:
+    def _collect(self, seconds: float, wanted: int) -> None:
         if hasattr(self._grid, "wait_for_replies"):
-            self._grid.wait_for_replies(self._awaited.keys(), seconds)
-            self._settle(self._grid.pull_messages(self._awaited.keys()))
+            ready = self._grid.wait_for_replies(self._awaited.keys(), seconds)
+            self._settle(self._grid.pull_messages(ready[:wanted]))
             return
         # A sweep goes on where it stopped, so that nobody is asked twice before all have been.
         is_whole = not self._unasked or not seconds
         if is_whole:
             self._unasked = list(reversed(self._awaited))
         while self._unasked and not self._settled:
-            ids = [self._unasked.pop() for _ in range(min(self._ids_per_pull, len(self._unasked)))]
+            ids = [self._unasked.pop() for _ in range(min(self._ids_per_pull, wanted, len(self._unasked)))]
             self._settle(self._grid.pull_messages(ids))
         if is_whole and not self._settled:
             time.sleep(min(_POLL_SECONDS, seconds))

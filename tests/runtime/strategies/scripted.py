@@ -59,7 +59,7 @@ class SimulatedGrid(DeployedGrid):
     concurrency = 3
 
     def wait_for_replies(self, ids, timeout):
-        pass
+        return [each for each in sorted(self.due, key=lambda each: self.due[each][0]) if each in ids]
 
 
 def run(strategy, clients, options, rounds=3, grid="deployed", size=3, timeout=60, at_once=False):

@@ -149,6 +149,17 @@ def test_fedbuff_gets_stale_updates_from_the_slow(probe):
     assert [each["virtual_seconds"] for each in lines] == pytest.approx([200, 200, 150], abs=3)
 
 
+def test_replies_that_wait_together_count_in_the_rounds_that_use_them(probe):
+    slow_server = FEDBUFF.replace(
+        'run["timeout"])', 'run["timeout"], evaluate_fn=lambda *_: time.sleep(500))'
+    )
+    option = scenario(
+        probe.add(f"import time{slow_server}"), {}, clients_per_host=7, run_config={"rounds": 3}
+    )
+    lines = probe.run(option, "--compute-time=100").lines("metrics.jsonl")
+    assert [each["train"]["answered"] for each in lines] == [2, 2, 2]
+
+
 def test_a_legacy_servers_clients_work_at_once(probe_of_each_flower):
     probe = probe_of_each_flower.add(LEGACY)
     option = scenario(probe, {"speed": 0.1}, {"speed": 0.01}, clients_per_host=10)

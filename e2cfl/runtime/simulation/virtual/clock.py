@@ -129,7 +129,10 @@ class Clock:
         """The SuperLink takes messages in turn, before each crosses its link."""
         link, own = self.links[exchange.client][not is_download], self.costs.of_client(load)
         self._server_free = max(self._server_free, self.now) + self.costs.of_server(load)
-        begins, size = self._server_free + own + waiting_seconds(load, link.path, is_download), wire_bytes(load)
+        begins, size = (
+            self._server_free + own + waiting_seconds(load, link.path, is_download),
+            wire_bytes(load),
+        )
         if not link.is_shared:
             self.at(begins + size / link.path.bytes_per_second, then, exchange)
             return

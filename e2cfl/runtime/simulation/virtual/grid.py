@@ -102,7 +102,7 @@ class VirtualGrid(SimulatedGrid):
             self._resume()
         return [delivery.message_id for delivery in deliveries]
 
-    def wait_for_replies(self, message_ids: Iterable[str], timeout: float | None = None) -> None:
+    def wait_for_replies(self, message_ids: Iterable[str], timeout: float | None = None) -> list[str]:
         ids = searchable(message_ids)
         with self._lock:
             self._catch_up()
@@ -110,6 +110,7 @@ class VirtualGrid(SimulatedGrid):
             self._clock.run(until, lambda: not ids or self._ready(ids))
             self._idle_polls *= not timeout
             self._resume()
+            return self._ready(ids)
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Any]:
         ids = searchable(message_ids)
