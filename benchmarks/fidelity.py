@@ -56,7 +56,6 @@ def compare(condition: Condition, scratch: Path) -> tuple[dict[str, Any], Measur
     figures = {"condition": condition.name, "predicted": predicted, "measured": measured}
     figures |= {"error": predicted / measured - 1, "simulating": simulating, "rehearsing": rehearsing}
     figures["answered"] = [sum(each["train"]["answered"] for each in side) for side in (ours, real)]
-    figures["training"] = sum(each["seconds"] for each in real) / sum(each["seconds"] for each in ours)
     of_server = max(predicted - max(later_messages(simulated, "waited_seconds")), 0)
     of_client = statistics.mean(later_messages(simulated, "computing_seconds"))
     rounded = {key: round(value, 3) if isinstance(value, float) else value for key, value in figures.items()}

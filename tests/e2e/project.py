@@ -94,6 +94,10 @@ class Project:
     def on(self, host, command, code=0):
         return self.run("ssh", "--host", host, "--command", command, code=code).stdout
 
+    def files_in_tmp(self, host):
+        """Folders are left out, since a checkout under /tmp is mounted there."""
+        return sorted(self.on(host, "find /tmp -maxdepth 1 -type f -printf '%f\\n'").split())
+
     def status(self):
         return json.loads(self.run("status", "--json").stdout)["deployments"]
 

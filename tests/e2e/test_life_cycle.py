@@ -129,7 +129,7 @@ def test_a_rehearsal_runs_any_provider_and_keeps_apart_from_the_real_deployment(
     real, rehearsal = project.status()
     assert (real["rehearsal"], rehearsal["rehearsal"]) == (False, True)
     project.run("ssh", "--local", "--command", "touch /tmp/rehearsal")
-    assert project.on("cloud", "ls /tmp") == "runs\n"
+    assert project.files_in_tmp("cloud") == ["runs"]
     project.run("destroy", "--local")
     assert [each["id"] for each in project.status()] == [real["id"]]
     project.assert_destroy_leaves_nothing()

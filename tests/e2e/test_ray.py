@@ -176,7 +176,7 @@ def test_with_no_address_ray_keeps_to_this_machine_and_leaves_nothing(
 
 @pytest.mark.parametrize(
     ("sign_of_life", "victim", "code"),
-    [("*/session_*", "command", 130), ("*/e2cfl-simulate-*", "runtime", 1)],
+    [("*/r/session_*", "command", 130), ("*/e2cfl-simulate-*", "runtime", 1)],
     ids=["ctrl-c-while-ray-starts", "killed-once-it-runs"],
 )
 def test_a_run_that_is_cut_short_leaves_none_of_rays_files(

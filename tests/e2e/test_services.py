@@ -79,7 +79,7 @@ def test_deploy_docker_runs_enoslibs_role_on_the_chosen_hosts(project):
     assert "warning[no-docker]" in project.run("deploy").stderr
     calls = project.on("edge.client.1.1", "cat /tmp/calls; touch /tmp/docker/image; ls /var/lib/docker")
     assert calls.splitlines() == ["apt python3-pip", "pip docker<", "install --version 28.1", "image"]
-    assert project.on("edge.client.1.2", "ls /tmp") == ""
+    assert project.files_in_tmp("edge.client.1.2") == []
 
 
 def test_a_failing_plugin_is_placed_by_line_and_the_hosts_are_rolled_back(project):

@@ -52,7 +52,7 @@ def test_static_hosts_behind_a_jump_host_are_used_and_never_destroyed(lab, new_p
     project.run("deploy", "--destroy")
     assert (project.results / "seen").read_text() == "10.203.0.12 10.203.0.13 [fde2:cf1::13] 127.0.0.1\n"
     project.assert_nothing_is_left()
-    assert lab.on("edge.client.1.1", "ls /tmp") == "seen\n"
+    assert lab.files_in_tmp("edge.client.1.1") == ["seen"]
 
     # A lasting machine's key is remembered from one deployment to the next.
     replace_key = "cd /etc/e2cfl && rm host-key && ssh-keygen -q -t ed25519 -N '' -f host-key"

@@ -72,7 +72,7 @@ def test_rescue_async_includes_and_entries_that_share_nothing(project):
         more="- command: touch /tmp/included",
     )
     output = project.run("deploy").stderr
-    assert project.on("cloud", "ls /tmp").split() == ["async", "blue", "included", "rescued", "rescued-late"]
+    assert project.files_in_tmp("cloud") == ["async", "blue", "included", "rescued", "rescued-late"]
     statuses = [
         task["hosts"]["cloud.server.1.1"]["status"] for task in project.manifest["phases"][2]["tasks"][:4]
     ]

@@ -60,7 +60,8 @@ def manifest_of(folder):
 def figures_of(folder):
     """Each round, less its times."""
     lines = map(json.loads, (folder / "metrics.jsonl").read_text().splitlines())
-    return [{key: each[key] for key in each.keys() - {"started", "seconds", "resumed"}} for each in lines]
+    times = {"started", "seconds", "virtual_started", "virtual_seconds", "resumed"}
+    return [{key: each[key] for key in each.keys() - times} for each in lines]
 
 
 def outcome_of(folder):

@@ -77,7 +77,9 @@ def test_replies_come_in_virtual_order_and_the_slowest_holds_the_round_up(probe_
     assert lengths(run) == pytest.approx([400 + 2 * TRANSFER] * 2, abs=0.05)
     rows = {row["device"]: row for row in table(run) if row["round"] == "2"}
     assert [float(rows[f"edge.d{n}"]["computing_seconds"]) for n in range(3)] == [400, 1, 4]
-    assert float(rows["edge.d2"]["download_seconds"]) == pytest.approx(7.9, abs=TRANSFER)
+    # The SuperLink serves two others first.
+    queued = 2 * Costs().of_server(Load(2700, 8))
+    assert float(rows["edge.d2"]["download_seconds"]) == pytest.approx(queued + TRANSFER + 7.9, abs=0.05)
     assert float(rows["edge.d0"]["joules"]) == pytest.approx(3 * 400 + 0.5 * 2 * TRANSFER, abs=0.05)
     first = run.lines("metrics.jsonl")[0]
     assert sum(int(row["bytes_up"]) for row in rows.values()) == first["bytes_up"]
