@@ -50,11 +50,11 @@ def survey(home: Home, order: dict[str, Any]) -> None:
 
 def _public_key(file: Path) -> str:
     """Return it, making the pair if need be. The private key never leaves this host."""
-    from cryptography.hazmat.primitives import serialization as formats
-    from cryptography.hazmat.primitives.asymmetric import ec
-
     public = file.with_suffix(".pub")
     if not public.exists():
+        from cryptography.hazmat.primitives import serialization as formats
+        from cryptography.hazmat.primitives.asymmetric import ec
+
         key = ec.generate_private_key(ec.SECP384R1())
         file.parent.mkdir(mode=0o700, exist_ok=True)
         file.touch(0o600)

@@ -46,6 +46,8 @@ def patch_superlink(patches: Patches, release: dict[str, Any]) -> None:
         _open_with_api(patches, "flwr.superlink.main", store)
         patches.around("uvicorn:Server", "startup", SharedPort().start_server)
         patches.after("uvicorn:Server", "handle_exit", polls.release_all)
+        # It would wait for idle peers to close their TLS, and one of those is a thread of its own.
+        patches.after("uvicorn:Server", "handle_exit", lambda server, *_: setattr(server, "force_exit", True))
         patches.around(
             "flwr.supercore.object_store.in_memory_object_store:InMemoryObjectStore", "get", read_spooled
         )
