@@ -8,8 +8,9 @@ from pathlib import Path
 
 def _note(record: logging.LogRecord) -> bool:
     if str(record.msg).startswith(("[ROUND ", "Strategy execution finished")):
+        # With a scenario, `time.monotonic` would give the virtual time.
         with Path(os.environ["STOPWATCH"]).open("a") as file:
-            file.write(f"{time.monotonic()}\n")
+            file.write(f"{time.clock_gettime(time.CLOCK_MONOTONIC)}\n")
     return True
 
 
