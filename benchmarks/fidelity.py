@@ -2,8 +2,8 @@
 
     python benchmarks/fidelity.py [--quick] [--only NAME ...] [--fit]
 
-The last line is JSON. `ratio` is the rehearsals' time over the simulations', as whole commands. An error is
-that of the mean round, leaving out the first, in which a deployment also starts each ClientApp.
+The last line is JSON. `ratio` is a rehearsal's time over its simulation's, as whole commands, at the median.
+An error is that of the mean round, leaving out the first, in which a deployment also starts each ClientApp.
 """
 
 import argparse
@@ -93,9 +93,7 @@ def main() -> None:
             print(json.dumps(figures), flush=True)
     errors = [abs(each["error"]) for each in rows]
     report = {
-        "ratio": round(
-            sum(each["rehearsing"] for each in rows) / sum(each["simulating"] for each in rows), 1
-        ),
+        "ratio": round(statistics.median(each["rehearsing"] / each["simulating"] for each in rows), 1),
         "median_error": round(statistics.median(errors), 3),
         "worst_error": max(errors),
     }

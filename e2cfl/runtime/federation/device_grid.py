@@ -40,6 +40,8 @@ class DeviceGrid:
         self._nodes, self._online = list(devices), OnlineClients(list(devices.values()))
         self._awaited: dict[str, _Sent] = {}
         self.hides_nodes = False
+        self.await_reply: Callable[[float], None] = time.sleep
+        """A warm ServerApp's returns as soon as one has come."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_grid"), name)
@@ -87,11 +89,14 @@ class DeviceGrid:
             return self._by_flower(messages, timeout)
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         awaited, replies = dict.fromkeys(filter(None, self.push_messages(messages))), list[Any]()
-        while awaited and (left := deadline - time.monotonic()) > 0:
-            time.sleep(min(_POLL_SECONDS, left))
+        while awaited:
             for reply in self.pull_messages(awaited):
                 replies.append(reply)
                 del awaited[getattr(reply.metadata, flwr.REPLY_TO)]
+            if not awaited or (left := deadline - time.monotonic()) <= 0:
+                break
+            pause = self.await_reply if self._expects_any(awaited) else time.sleep
+            pause(min(_POLL_SECONDS, left))
         for message_id in awaited:
             self.give_up_on(message_id)
         return replies
@@ -139,6 +144,10 @@ class DeviceGrid:
             sent.is_lost, sent.offline_at, sent.error_at = True, math.inf, now + sent.device.notice_seconds
         sent.is_lost |= sent.offline_at <= now
         return sent.is_lost
+
+    def _expects_any(self, message_ids: Iterable[str]) -> bool:
+        with self._lock:
+            return any(sent and not sent.is_lost for sent in map(self._awaited.get, message_ids))
 
     def _forget(self, message_id: str) -> _Sent | None:
         with self._lock:

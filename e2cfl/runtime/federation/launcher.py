@@ -69,8 +69,8 @@ def server_app(settings: dict[str, Any]) -> Any:
 
         mark_flowers_details()
         files.say(LOADING)
-        if settings["warm"]:
-            speed_up("serverapp")
+        if settings["warm"] and (await_reply := speed_up("serverapp")):
+            devices.await_reply = await_reply
         with _configured(context, settings):
             session.run_recorded(load, ordered, context, settings["quorum"], tell, store)
 

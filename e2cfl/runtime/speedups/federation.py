@@ -54,13 +54,15 @@ def patch_superlink(patches: Patches, release: dict[str, Any]) -> None:
         patches.replace("flwr.superlink.servicer.control.control_handlers", "LOG_STREAM_INTERVAL", 0.1)
 
 
-def patch_serverapp(patches: Patches, release: dict[str, Any]) -> None:
+def patch_serverapp(patches: Patches, release: dict[str, Any]) -> Call:
+    """Return a `sleep` that ends when a reply comes which the last pull did not get."""
     listener, grid = ReplyListener(), release["grid"].partition(":")[0]
     patches.around(release["grid"], "pull_messages", listener.pull_messages)
     patches.substitute(grid, "time", sleep=listener.sleep)
     _speed_up_app(patches, release, grid, grid)
     if release["uses_http"]:
         patches.replace("flwr.superlink.runtime.run_serverapp:", "flush_logs", _finish_log_upload)
+    return listener.sleep
 
 
 def patch_clientapp(patches: Patches, release: dict[str, Any]) -> None:

@@ -58,10 +58,10 @@ class Path:
 class Costs:
     """Flower's own work for a message in one direction, in seconds. benchmarks/fidelity.py fits these."""
 
-    client: float = 0.09
+    client: float = 0.036
     client_per_megabyte: float = 0.012
-    server: float = 0.035
-    server_per_megabyte: float = 0.00035
+    server: float = 0.037
+    server_per_megabyte: float = 0.00003
 
     def of_server(self, load: Load) -> float:
         return self.server + self.server_per_megabyte * load.size / 1e6
