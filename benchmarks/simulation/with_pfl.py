@@ -120,7 +120,11 @@ def main(app: str, run_config: str, clients: str, training: str) -> None:
         NNAlgorithmParams(run["num-server-rounds"], 10**9, count, None),
         SimulatedBackend(users, None, [WeightByDatapoints()]),
         PyTorchModel(net, torch.optim.SGD, torch.optim.SGD(net.parameters(), lr=1.0)),
-        NNTrainHyperParams(run["local-epochs"], run["learning-rate"], run["batch-size"]),
+        NNTrainHyperParams(
+            local_num_epochs=run["local-epochs"],
+            local_learning_rate=run["learning-rate"],
+            local_batch_size=run["batch-size"],
+        ),
         callbacks=[stopwatch := Stopwatch()],
         send_metrics_to_platform=False,
     )
