@@ -25,6 +25,7 @@ from typing import Any
 
 import numpy as np
 import yaml
+from deployed.spread import ratios, spread
 from federation import CHECKOUT, environment_with
 from simulation.runs import SEALED, WITH_LOOPBACK
 
@@ -82,7 +83,6 @@ def simulated(scratch: Path, python: Path, quick: bool) -> Figures:
 
     # Neither pays for decoding the images, or for matplotlib's list of fonts.
     ours("first", {}, [0])
-    seconds = [ours(f"ours-{repeat}", VARY, seeds) for repeat in range(1 if quick else 3)]
 
     # One SuperLink serves the whole loop, as it does for a user.
     app, loop = shutil.copytree(APP, scratch / "app"), scratch / "loop"
@@ -99,7 +99,10 @@ def simulated(scratch: Path, python: Path, quick: bool) -> Figures:
         )
         lines.append(f'mv "$(find {shlex.quote(str(loop))} "$HOME" -name final_model.npz)" {number}.npz')
     loop.mkdir()
-    theirs = timed([*SEALED, *WITH_LOOPBACK, "bash", "-c", "\n".join(lines)], loop, variables)
+    seconds, theirs = [], []
+    for repeat in range(1 if quick else 3):
+        seconds.append(ours(f"ours-{repeat}", VARY, seeds))
+        theirs.append(timed([*SEALED, *WITH_LOOPBACK, "bash", "-c", "\n".join(lines)], loop, variables))
 
     differences = []
     for number, folder in enumerate(trials_of(scratch / "ours-0")):
@@ -108,9 +111,15 @@ def simulated(scratch: Path, python: Path, quick: bool) -> Figures:
     # Flower sums the replies in the order of their arrival, and training magnifies the rounding.
     if max(differences) > 0.02:
         sys.exit(f"The models differ: {differences}")
-    median = statistics.median(seconds)
-    figures = {"trials": len(differences), "e2cfl_seconds": seconds, "flwr_run_seconds": theirs}
-    return figures | {"largest_model_difference": max(differences), "ratio": theirs / median}
+    sooner = ratios(theirs, seconds)
+    return {
+        "trials": len(differences),
+        "e2cfl_seconds": spread(seconds),
+        "flwr_run_seconds": spread(theirs),
+        "times_sooner": sooner,
+        "largest_model_difference": max(differences),
+        "ratio": sooner["median"],
+    }
 
 
 def deployed(scratch: Path, python: Path, quick: bool) -> Figures:
