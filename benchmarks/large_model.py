@@ -14,9 +14,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from deployed.spread import ratios, spread
 from deployed.tls_copy import time_copies
 from federation import Federation, environment_with
+from spread import ratios, spread
 
 APP = Path(__file__).with_name("deployed") / "large_model"
 CLIENTS, MODEL_BYTES = 4, 4 * 25_557_032

@@ -18,9 +18,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from deployed.spread import ratios, spread
 from deployed.testbed import BIN, Testbed
 from deployed.tutorial import WORK, Tutorial
+from spread import ratios, spread
 
 
 @dataclass(frozen=True)

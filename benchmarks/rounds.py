@@ -22,8 +22,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from deployed.spread import ratios, spread
 from federation import CHECKOUT, Federation, environment_with
+from spread import ratios, spread
 
 QUICKSTART = CHECKOUT / "artifacts/quickstart"
 NODES = 2

@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from deployed.spread import spread
 from deployed.testbed import BIN, SECONDS, Testbed
 from deployed.tutorial import WORK, Tutorial
+from spread import spread
 
 
 def controller_megabytes(process: psutil.Process) -> float:

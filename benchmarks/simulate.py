@@ -17,14 +17,16 @@ import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
-from operator import truediv
 from pathlib import Path
 from typing import Any
 
 from federation import CHECKOUT, environment_with
 from simulation.runs import HERE, Run, Workload
+from spread import ratios, spread
 
 WORKERS, RUNS = 2, 3
+# A round may take less than a tenth of a second.
+DIGITS = 4
 TIMES = "round_seconds", "command_seconds"
 # Flower sums the replies in the order of their arrival, and training magnifies the rounding.
 SAME_MODEL = {"final_model.npz": 1e-5, "final_body.pt": 1e-2}
@@ -57,7 +59,7 @@ class Benchmark:
     def builtin(self) -> Figures:
         """pfl-research as its tutorials use it, with autograd and its own SGD."""
         workload = self._softmax(100, rounds=4, examples=6000)
-        return spread([workload.by_pfl(self._scratch, "builtin").round_seconds for _ in range(RUNS)])
+        return spread([workload.by_pfl(self._scratch, "builtin").round_seconds for _ in range(RUNS)], DIGITS)
 
     def memory(self) -> Figures:
         workload = self._softmax(100, rounds=10, examples=6000)
@@ -108,7 +110,7 @@ class Benchmark:
             return statistics.mean(each["busy_seconds"] / each["seconds"] for each in workers)
 
         return {
-            strategy: spread([busy_share(strategy, rounds) for _ in range(RUNS)])
+            strategy: spread([busy_share(strategy, rounds) for _ in range(RUNS)], DIGITS)
             for strategy, rounds in (("fedavg", 5), ("fedbuff", 10))
         }
 
@@ -129,12 +131,12 @@ class Benchmark:
         figures: Figures = {}
         for time in TIMES:
             seconds = {name: [getattr(runs[name], time) for _, runs in turns] for name in ways}
-            figures[time] = {name: spread(each) for name, each in seconds.items()} | {
-                f"{peer}_ratio": spread([*map(truediv, seconds[peer], seconds["e2cfl"])]) for peer in peers
+            figures[time] = {name: spread(each, DIGITS) for name, each in seconds.items()} | {
+                f"{peer}_ratio": ratios(seconds[peer], seconds["e2cfl"]) for peer in peers
             }
         differences = {peer: self._difference(first["e2cfl"], first[peer], model) for peer in peers}
         return figures | {
-            "bare_training_seconds": spread([bare for bare, _ in turns]),
+            "bare_training_seconds": spread([bare for bare, _ in turns], DIGITS),
             "times_bare_training": spread([runs["e2cfl"].round_seconds / bare for bare, runs in turns]),
             "model_differences": differences,
             "same_model": max(differences.values()) <= SAME_MODEL[model],
@@ -154,11 +156,6 @@ class Benchmark:
     def _example(self, name: str, clients: int, settings: dict[str, Any]) -> Workload:
         shared = {"min-clients": clients, "cache-dir": str(self._scratch / "images")}
         return Workload(self._python, CHECKOUT / "artifacts" / name, clients, settings | shared, WORKERS)
-
-
-def spread(values: list[Any]) -> Figures:
-    figures = {"median": statistics.median(values), "least": min(values), "most": max(values)}
-    return {name: float(f"{value:.3g}") for name, value in figures.items()}
 
 
 def main() -> None:

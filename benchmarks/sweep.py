@@ -25,9 +25,9 @@ from typing import Any
 
 import numpy as np
 import yaml
-from deployed.spread import ratios, spread
 from federation import CHECKOUT, environment_with
 from simulation.runs import SEALED, WITH_LOOPBACK
+from spread import ratios, spread
 
 APP = CHECKOUT / "artifacts" / "label_skew"
 CLIENTS = 10

@@ -27,9 +27,9 @@ from pathlib import Path
 from typing import Any
 
 from deployed.by_hand import ByHand
-from deployed.spread import ratios, spread
 from deployed.testbed import BIN, SECONDS, Testbed
 from rounds import QUICKSTART, bare_quickstart
+from spread import ratios, spread
 
 CLIENTS = 3
 RUN_CONFIG = {"num-server-rounds": 1, "num-clients": CLIENTS}
