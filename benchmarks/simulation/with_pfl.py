@@ -134,6 +134,9 @@ def main(app: str, run_config: str, clients: str, training: str) -> None:
         else:
             torch.save(net.body.state_dict(), "final_body.pt")
         Path("times").write_text("".join(f"{each}\n" for each in stopwatch.times))
+    # A process that exits while the group's threads still run may abort.
+    torch.distributed.barrier()
+    torch.distributed.destroy_process_group()
 
 
 if __name__ == "__main__":
