@@ -82,14 +82,12 @@ class Benchmark:
             (workload.by_e2cfl(self._scratch, f"--scenario={scenario}"), workload.by_e2cfl(self._scratch))
             for _ in range(RUNS)
         ]
-        return {
-            name: {
-                "with": spread([getattr(timed, name) for timed, _ in pairs]),
-                "without": spread([getattr(plain, name) for _, plain in pairs]),
-                "cost": spread([getattr(timed, name) / getattr(plain, name) for timed, plain in pairs]),
-            }
-            for name in TIMES
-        }
+        figures: Figures = {}
+        for time in TIMES:
+            timed = [getattr(run, time) for run, _ in pairs]
+            plain = [getattr(run, time) for _, run in pairs]
+            figures[time] = {"with": spread(timed), "without": spread(plain), "cost": ratios(timed, plain)}
+        return figures
 
     def waiting(self) -> Figures:
         """The scheduler alone, with 8 workers against 1: these clients use no CPU."""
@@ -97,7 +95,7 @@ class Benchmark:
         pairs = [
             [each.by_e2cfl(self._scratch) for each in (one, replace(one, workers=8))] for _ in range(RUNS)
         ]
-        return spread([slow.round_seconds / quick.round_seconds for slow, quick in pairs])
+        return ratios([slow.round_seconds for slow, _ in pairs], [quick.round_seconds for _, quick in pairs])
 
     def stragglers(self) -> Figures:
         """The workers' busy share over 100 updates, when one client in 20 takes a second longer."""
@@ -135,9 +133,10 @@ class Benchmark:
                 f"{peer}_ratio": ratios(seconds[peer], seconds["e2cfl"]) for peer in peers
             }
         differences = {peer: self._difference(first["e2cfl"], first[peer], model) for peer in peers}
+        bare = [alone for alone, _ in turns]
         return figures | {
-            "bare_training_seconds": spread([bare for bare, _ in turns], DIGITS),
-            "times_bare_training": spread([runs["e2cfl"].round_seconds / bare for bare, runs in turns]),
+            "bare_training_seconds": spread(bare, DIGITS),
+            "times_bare_training": ratios([runs["e2cfl"].round_seconds for _, runs in turns], bare),
             "model_differences": differences,
             "same_model": max(differences.values()) <= SAME_MODEL[model],
         }
