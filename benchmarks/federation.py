@@ -160,7 +160,8 @@ class Federation:
     def events(self, kind: str) -> list[dict[str, Any]]:
         file = self.folder / "events.jsonl"
         lines = file.read_text().split("\n")[:-1] if file.exists() else []
-        return [event for event in map(json.loads, lines) if event["event"] == kind]
+        name = {"round": "RoundEnded", "failed": "Failed"}[kind]
+        return [event.get("line", event) for event in map(json.loads, lines) if event["event"] == name]
 
     def wait_for(self, kind: str, count: int, seconds: float = 120) -> list[dict[str, Any]]:
         wait_until(lambda: len(self.events(kind)) >= count or self.events("failed"), seconds, self.logs)

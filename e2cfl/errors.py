@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class E2cflError(Exception):
@@ -11,6 +12,8 @@ class E2cflError(Exception):
         super().__init__(message)
         self.message = message
         self.hint = hint
+        if hint:
+            self.add_note(hint)
 
     @property
     def in_one_line(self) -> str:
@@ -21,8 +24,34 @@ class ProviderError(E2cflError):
     """A provider refused, failed or did not answer in time."""
 
 
-def cause_of(error: Exception) -> str:
+class UsageError(E2cflError):
+    """Arguments that are wrong or contradict each other. `option` names the one to change."""
+
+    def __init__(self, option: str, message: str, hint: str = "") -> None:
+        super().__init__(f"{option}: {message}", hint)
+        self.option, self.cause = option, message
+
+
+class RunFailed(E2cflError):
+    """A run or a sweep ended, and did not succeed. `result` is its `Run` or `Study`."""
+
+    def __init__(self, message: str, result: Any) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+class RunInterrupted(KeyboardInterrupt):
+    """Ctrl-C, raised again once the results are saved."""
+
+    def __init__(self, result: Any) -> None:
+        super().__init__()
+        self.result = result
+
+
+def cause_of(error: BaseException) -> str:
     """Say in one line what went wrong."""
+    if isinstance(error, KeyboardInterrupt):
+        return "interrupted"
     if isinstance(error, E2cflError):
         return error.in_one_line
     return str(error) if isinstance(error, OSError) else f"a bug in e2cfl: {error!r}"
@@ -36,7 +65,7 @@ def near_miss(word: str, known: Iterable[str], cutoff: float = 0.8) -> str | Non
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def listing(names: Iterable[str], most: int = 8) -> str:

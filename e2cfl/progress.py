@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 
 class Progress:
@@ -29,3 +30,10 @@ class Progress:
 
     def output(self, host: str, line: str) -> None:
         """A line that a task printed."""
+
+    def result(self, path: Path) -> None:
+        """A results folder or a report is complete."""
+
+    def confirm(self, question: str) -> bool | None:
+        """Ask for a yes or no. Return None if there is nobody to ask."""
+        return None

@@ -1,6 +1,6 @@
 import time
 
-from e2cfl.child import Child
+from e2cfl.system.child import Child
 from tests.e2e.project import eventually
 from tests.processes import is_alive
 

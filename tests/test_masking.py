@@ -9,12 +9,13 @@ from urllib.parse import quote_plus
 import pytest
 import yaml
 
-from e2cfl import masking
-from e2cfl.masking import current_secrets, masked
 from e2cfl.results.folder import Results
+from e2cfl.results.manifest import TrialEntry
 from e2cfl.results.secrets import FolderMasker
+from e2cfl.runs.recorded import recorded_request
 from e2cfl.scenario.envfile import load_env_file
-from e2cfl.study.resuming import earlier_deployment
+from e2cfl.system import masking
+from e2cfl.system.masking import current_secrets, masked
 
 ODD = 'it\'s "é" <a&b>\\/ 100%'
 
@@ -127,7 +128,9 @@ def test_a_password_of_digits_spoils_no_measurement(tmp_path):
 def test_a_masked_manifest_opens_and_can_be_run_again(tmp_path, password):
     os.environ["PASSWORD"] = password
     results = Results.begin(tmp_path, tmp_path, None, 1)
-    results.add_trial({"backend": "simulated", "overrides": {"run_config.login": f"me:{password}"}})
+    results.manifest.trials.append(
+        TrialEntry(backend="hosts", overrides={"run_config.login": f"me:{password}"})
+    )
     results.manifest.command.append(f"login=me:{password}")
     with results.phase("simulate"):
         pass
@@ -135,4 +138,4 @@ def test_a_masked_manifest_opens_and_can_be_run_again(tmp_path, password):
     assert not [file for file in tmp_path.glob("*.json") if f"me:{password}" in file.read_text()]
     manifest = Results.reopen(tmp_path).manifest
     assert (manifest.status, manifest.started) == ("succeeded", results.manifest.started)
-    assert earlier_deployment(manifest)[0] == {"run_config.login": f"me:{password}"}
+    assert recorded_request(tmp_path, manifest).overrides == {"run_config.login": f"me:{password}"}

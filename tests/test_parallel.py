@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from e2cfl.parallel import in_parallel, pause
+from e2cfl.system.parallel import in_parallel, pause
 
 
 def test_results_keep_their_order():
@@ -32,7 +32,7 @@ def test_a_failure_ends_the_waiting_workers_before_it_is_raised():
 def test_two_ctrl_cs_still_wait_for_a_call_that_is_under_way():
     script = """
 import os, signal, time
-from e2cfl import interrupts, parallel
+from e2cfl.system import interrupts, parallel
 
 def create(_):
     for _ in range(2):
@@ -40,9 +40,9 @@ def create(_):
         time.sleep(0.5)
     print("created", flush=True)
 
-interrupts.install()
 try:
-    parallel.in_parallel(create, [1])
+    with interrupts.handled():
+        parallel.in_parallel(create, [1])
 except KeyboardInterrupt:
     print("rolling back", flush=True)
 """

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from e2cfl.errors import E2cflError
-from e2cfl.patching import patch
+from e2cfl.system.patching import patch
 from e2cfl.workflow import live
 
 PATCHED = ("ansible-core", "enoslib", "python-grid5000", "scaleway", "scaleway-core")

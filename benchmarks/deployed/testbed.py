@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from e2cfl.providers.base import Detour
+from e2cfl.providers.base import ExternalDelay
 from e2cfl.providers.local import addresses, wires
 
 BIN = Path(sys.executable).parent
@@ -89,8 +89,8 @@ class Testbed:
 
     def delay(self, milliseconds: int) -> None:
         """Delay the hosts' packets to the controller, which link rules would spare."""
-        detours = [Detour(host, (str(addresses.HUB_IPV4),), milliseconds, 0) for host in self.hosts]
-        wires.lay(self.hub.name, self.hub, detours)
+        delays = [ExternalDelay(host, (str(addresses.HUB_IPV4),), milliseconds, 0) for host in self.hosts]
+        wires.lay(self.hub.name, self.hub, delays)
 
     def round_trip_ms(self) -> float:
         pipe, times = subprocess.PIPE, []

@@ -1,1 +1,1 @@
-"""Backends run trials. `base` has the interface."""
+"""Backends run specs. `base` has the interface."""

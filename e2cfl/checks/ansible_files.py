@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from e2cfl.scenario.text import decode
+from e2cfl.scenario.text import text_of
 
 _OWN = ("ansible.builtin.", "ansible.legacy.")
 _ROUTE = re.compile(r"^    (\w+):\n(?: +#.*\n)*      redirect: (\S+)", re.MULTILINE)
@@ -117,13 +117,6 @@ def short_name(module: str) -> str:
 
 
 @cache
-def text_of(file: Path) -> str:
-    try:
-        return decode(file.read_bytes(), "replace")
-    except OSError:
-        return ""
-
-
 def shared_options() -> str:
     """The documentation of `mode`, `owner` and the like, which many modules take."""
     return text_of(_ansible() / "plugins" / "doc_fragments" / "files.py")

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from e2cfl.checks.ansible_files import text_of
 from e2cfl.checks.peers import Peers
 from e2cfl.checks.steps import Play, Step
 from e2cfl.deployment.plan import Plan
 from e2cfl.providers.capabilities import Cannot
 from e2cfl.scenario.problems import Position, Problem
 from e2cfl.scenario.tasks import runs_on_controller
+from e2cfl.scenario.text import text_of
 
 _CALL = re.compile(
     r"(?<![\w.-])docker(?:-compose\s|\s+(?:build|buildx|compose|container|cp|create|exec|image|images|info"

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from e2cfl.checks.ansible_files import text_of
 from e2cfl.checks.peers import Peers
 from e2cfl.checks.steps import Play, Step
 from e2cfl.deployment.plan import Plan
 from e2cfl.flower import commands
 from e2cfl.scenario.machines import Machine
 from e2cfl.scenario.problems import Problem
+from e2cfl.scenario.text import text_of
 
 
 def flower_warnings(

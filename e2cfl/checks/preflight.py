@@ -8,7 +8,7 @@ from e2cfl.checks.links import unknown_app_confs
 from e2cfl.checks.review import review, uses_artifacts
 from e2cfl.deployment.plan import Plan
 from e2cfl.errors import E2cflError
-from e2cfl.flower.federation import federations_of
+from e2cfl.flower.plays import expansions_of
 from e2cfl.scenario.load import Scenario
 from e2cfl.scenario.problems import Problem, raise_on_errors
 from e2cfl.scenario.tasks import controller_warnings
@@ -38,7 +38,7 @@ def preflight(
         problems += controller_warnings(scenario.entries)
     warnings = raise_on_errors(problems)
     variables = RunVariables(artifacts_dir, scenario.folder, app_conf=next(iter(app_confs or ()), None))
-    check_syntax(scenario, variables, federations_of)
+    check_syntax(scenario, variables, expansions_of)
     return replace(plan, problems=tuple(warnings))
 
 

@@ -5,13 +5,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from e2cfl.checks.ansible_files import Modules, is_builtin, text_of
+from e2cfl.checks.ansible_files import Modules, is_builtin
 from e2cfl.checks.steps import Play, Step, mapping
 from e2cfl.checks.tasks import module_of
 from e2cfl.scenario.document import Where, read_document
 from e2cfl.scenario.problems import InvalidScenario
 from e2cfl.scenario.spelling import typo_of
 from e2cfl.scenario.tasks import texts
+from e2cfl.scenario.text import text_of
 from e2cfl.scenario.workflow import RUN_VARIABLES
 
 GLOBALS = (*RUN_VARIABLES, "_self", "inventory_hostname")

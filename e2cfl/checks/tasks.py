@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from e2cfl.checks.ansible_files import Module, Modules, is_builtin, shared_options, text_of
+from e2cfl.checks.ansible_files import Module, Modules, is_builtin, shared_options
 from e2cfl.checks.steps import BLOCK_KEYWORDS, TASK_KEYWORDS, Play, Step
 from e2cfl.scenario.document import Where
 from e2cfl.scenario.problems import Problem
 from e2cfl.scenario.spelling import did_you_mean, misspelt_key, typo_of
 from e2cfl.scenario.tasks import BLOCK_SECTIONS, texts
+from e2cfl.scenario.text import text_of
 
 # These take names of the user's choosing, or pass their options on to another module.
 _TAKE_ANY_OPTION = ("set_fact", "add_host", "package", "service", "gather_facts", "setup")

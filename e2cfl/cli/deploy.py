@@ -4,23 +4,20 @@ from typing import Any
 
 import click
 
-from e2cfl.backends.base import Trial
-from e2cfl.backends.hosts.backend import DeployOptions, deploy
+from e2cfl.api.deployment import deploy, local_settings, request_for
+from e2cfl.api.hosts import checked_plan
 from e2cfl.cli import options
 from e2cfl.cli.display import Display
-from e2cfl.cli.ending import exit_unless_succeeded
 from e2cfl.cli.failures import echo_err
-from e2cfl.cli.plan import describe_quote
-from e2cfl.cli.provisioning import TerminalCallbacks, checked_plan, provisioning_options
 from e2cfl.deployment.quote import quote_plan
-from e2cfl.flower.from_scenario import flower_entries
-from e2cfl.study.resuming import deployment_to_resume
+from e2cfl.deployment.quote_text import describe_quote
+from e2cfl.system.invocation import switch
 
 
 @click.command("deploy")
 @options.scenario_argument
 @options.artifacts_argument
-@provisioning_options
+@options.provisioning_options
 @click.option("--destroy", is_flag=True, help="Free the hosts at the end, however the run ends.")
 @click.option("--destroy-on-fail", is_flag=True, help="Free the hosts if the run fails or is interrupted.")
 @click.option(
@@ -45,44 +42,42 @@ from e2cfl.study.resuming import deployment_to_resume
     "--seed", type=click.IntRange(0, 2**32 - 1), metavar="S", help="Seed the `flower` entries' apps."
 )
 @options.resume_option
+@options.changed_code_option
 @options.app_conf_option
 @options.names_option("--scenarios_name", "scenarios_name", "Deploy S/A, then S/B.")
 def command(
-    scenario_dir: Path, artifacts_dir: Path | None, scenarios_name: tuple[str, ...], **flags: Any
+    scenario_dir: Path,
+    artifacts_dir: Path | None,
+    scenarios_name: tuple[str, ...],
+    dry_run: bool,
+    pause: bool,
+    **keywords: Any,
 ) -> None:
     """Get the scenario's hosts, or reuse its live ones, then prepare, launch and finalize.
 
     Prints the results folder. Finalize runs even after a failure or Ctrl-C, to save the logs.
     """
-    display, seed = Display(), flags["seed"]
-    if resumes := flags["resume"]:
-        if flags["repeat"] or scenarios_name:
-            raise click.UsageError("--resume goes on with one run: leave out --repeat and --scenarios_name.")
-        flags["overrides"], earlier_seed, app_confs = deployment_to_resume(resumes)
-        seed, flags["app_conf"] = earlier_seed if seed is None else seed, flags["app_conf"] or app_confs
-    folders = [(scenario_dir / name).resolve() for name in scenarios_name] or [scenario_dir]
+    if keywords["resume"] and scenarios_name:
+        raise click.UsageError("--resume goes on with one run: leave out --scenarios_name.")
+    display, folders = (
+        Display(),
+        [(scenario_dir / name).resolve() for name in scenarios_name] or [scenario_dir],
+    )
     # A mistake in the last scenario shows before the first is paid for.
-    plans = [checked_plan(folder, artifacts_dir, flags["app_conf"], flags, display) for folder in folders]
-    for plan, artifacts in plans:
-        if (resumes or seed is not None) and not flower_entries(plan.scenario):
-            raise click.UsageError("--seed and --resume need a workflow that has a `flower` entry.")
-        if flags["dry_run"]:
+    for folder in folders if dry_run else folders[1:]:
+        request = request_for(folder, artifacts_dir, keywords["local"], display)
+        settings = local_settings(keywords["no_egress"], keywords["mount"])
+        plan = checked_plan(request, keywords["app_conf"], settings, not keywords["skip_reach_check"])
+        if dry_run:
             click.echo(describe_quote(quote_plan(plan, offline=True), offline=True))
             echo_err("Dry run: the scenario is valid and Ansible loads its playbooks. Nothing was reserved.")
-            continue
-        chosen = DeployOptions(
-            app_confs=flags["app_conf"],
-            repeat=flags["repeat"],
-            duration=flags["duration"],
-            destroy=flags["destroy"],
-            destroy_on_fail=flags["destroy_on_fail"],
-            checks_reach=not flags["skip_reach_check"],
-            ansible=options.ansible_options(),
-            pause=_wait_for_enter if flags["pause"] else None,
+        else:
+            _ = request.libraries
+    for folder in [] if dry_run else folders:
+        waiting = _wait_for_enter if pause else None
+        deploy(
+            folder, artifacts_dir, pause=waiting, report=not switch("no_report"), progress=display, **keywords
         )
-        overrides = flags.get("overrides", {})
-        trial = Trial(plan.scenario.folder, artifacts, plan.scenario, overrides, seed, resumes=resumes)
-        exit_unless_succeeded(deploy(plan, trial, chosen, display, TerminalCallbacks(flags["yes"])))
 
 
 def _wait_for_enter() -> None:

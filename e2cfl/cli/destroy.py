@@ -4,15 +4,16 @@ from pathlib import Path
 
 import click
 
-from e2cfl import interrupts
+from e2cfl.backends.hosts.summary import final_cost, title
 from e2cfl.cli import options
-from e2cfl.cli.deployments import final_cost, open_logins, other_deployments, states_of, title
 from e2cfl.cli.display import Display
 from e2cfl.cli.failures import FAILED, describe, echo_err
+from e2cfl.cli.live import open_logins, other_deployments, states_of
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.shaping import remove_rules
 from e2cfl.deployment.teardown import destroy
 from e2cfl.errors import E2cflError
+from e2cfl.system import interrupts
 
 
 @click.command("destroy")

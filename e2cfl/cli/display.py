@@ -2,19 +2,22 @@
 
 import logging
 import re
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
 
+import click
 from rich.console import Console
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from e2cfl.cli.failures import switch
-from e2cfl.masking import current_secrets, masked
 from e2cfl.progress import Progress
+from e2cfl.system.invocation import switch
+from e2cfl.system.masking import current_secrets, masked
 
 _HEARTBEAT_SECONDS = 30
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -88,6 +91,13 @@ class Display(Progress):
     def output(self, host: str, line: str) -> None:
         if self._shows_tasks:
             self._print(f"    {host} | {line}", "dim")
+
+    def result(self, path: Path) -> None:
+        with suppress(OSError):
+            click.echo(path)
+
+    def confirm(self, question: str) -> bool | None:
+        return click.confirm(question, err=True) if sys.stdin.isatty() else None
 
     def _state(self) -> str:
         elapsed = f"{self._title}, {time.monotonic() - self._step_start:.0f} s"

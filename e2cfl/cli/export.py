@@ -3,9 +3,10 @@ from pathlib import Path
 
 import click
 
+from e2cfl.cli import options
 from e2cfl.cli.failures import echo_err
 from e2cfl.errors import counted
-from e2cfl.report.trackers import to_mlflow, to_tensorboard, tracked_runs
+from e2cfl.reporting.trackers import to_mlflow, to_tensorboard, tracked_runs
 
 
 @click.command("export")
@@ -14,7 +15,7 @@ from e2cfl.report.trackers import to_mlflow, to_tensorboard, tracked_runs
     metavar="RESULTS...",
     nargs=-1,
     required=True,
-    type=click.Path(path_type=Path, exists=True, file_okay=False, resolve_path=True),
+    type=options.EXISTING_FOLDER,
 )
 @click.option("--to", "tracker", type=click.Choice(["mlflow", "tensorboard"]), required=True)
 @click.option(

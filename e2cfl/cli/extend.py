@@ -3,15 +3,16 @@ from pathlib import Path
 
 import click
 
+from e2cfl.backends.hosts.summary import billing_lines
 from e2cfl.backends.hosts.watchdog import start_watchdog
 from e2cfl.cli import options
-from e2cfl.cli.deployments import billing_lines, live_journal
 from e2cfl.cli.display import Display
 from e2cfl.cli.failures import FAILED, echo_err
-from e2cfl.cli.text import moment
+from e2cfl.cli.live import live_journal
 from e2cfl.deployment.deadline import extend
 from e2cfl.scenario.load import load_scenario
 from e2cfl.scenario.section import parse_walltime
+from e2cfl.text import moment
 
 
 @click.command("extend")

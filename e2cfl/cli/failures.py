@@ -1,24 +1,23 @@
-"""Exceptions to a message and an exit code."""
+"""What commands print, and the message and exit code of a failure."""
 
-import os
+import json
 import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
+from typing import Any
 
 import click
 
-from e2cfl.errors import E2cflError, cause_of
-from e2cfl.masking import masked
+from e2cfl.errors import E2cflError, RunFailed, RunInterrupted, UsageError, cause_of
 from e2cfl.scenario.problems import InvalidScenario
+from e2cfl.system.invocation import switch
+from e2cfl.system.masking import masked
 
+JSON_FORMAT = 1
 FAILED = 1
 INTERRUPTED = 130
-
-
-def switch(name: str) -> bool:
-    """Read a global option, from the command line or from `E2C_<NAME>`."""
-    return os.environ.get(f"E2C_{name.upper()}", "").strip().lower() in ("1", "true", "t", "yes", "y", "on")
 
 
 def echo_err(text: str) -> None:
@@ -39,9 +38,17 @@ def reported() -> Iterator[None]:
         yield
     except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
         raise
+    except RunInterrupted:
+        sys.exit(INTERRUPTED)
     except (KeyboardInterrupt, click.Abort):
         echo_err("interrupted")
         sys.exit(INTERRUPTED)
+    except UsageError as error:
+        cause = "; ".join(filter(None, [error.cause, error.hint]))
+        raise click.BadParameter(masked(cause), param_hint=f"--{error.option.replace('_', '-')}") from None
+    except RunFailed:
+        # Its cause has been shown.
+        sys.exit(FAILED)
     except Exception as error:
         if switch("debug"):
             echo_err(traceback.format_exc())
@@ -51,3 +58,10 @@ def reported() -> Iterator[None]:
             where = "" if isinstance(error, OSError) else "\n  `e2cfl --debug ...` shows where"
             echo_err(f"error: {cause_of(error)}{where}")
         sys.exit(FAILED)
+
+
+def print_json(document: dict[str, Any]) -> None:
+    def plain(value: Any) -> Any:
+        return value.isoformat() if isinstance(value, datetime) else str(value)
+
+    click.echo(json.dumps({"format": JSON_FORMAT} | document, indent=2, default=plain))

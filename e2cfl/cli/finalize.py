@@ -3,8 +3,8 @@ from pathlib import Path
 import click
 
 from e2cfl.cli import options
-from e2cfl.cli.deployed import load_deployed_scenario
-from e2cfl.cli.ending import run_and_conclude
+from e2cfl.cli.live import load_deployed_scenario
+from e2cfl.cli.phases import run_and_conclude
 
 
 @click.command("finalize")

@@ -6,11 +6,11 @@ import click
 from e2cfl.cli import options
 from e2cfl.cli.display import Display
 from e2cfl.cli.failures import FAILED, describe, echo_err
-from e2cfl.cli.text import moment, table
 from e2cfl.deployment.discovery import FoundDeployment, Providers, find_deployments, remove
 from e2cfl.deployment.plan import providers_at_hand
 from e2cfl.deployment.state import current_owner
 from e2cfl.errors import E2cflError, suggest
+from e2cfl.text import moment, table
 
 
 @click.command("gc")

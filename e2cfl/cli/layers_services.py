@@ -1,24 +1,38 @@
 from pathlib import Path
-from typing import Any
 
 import click
 
-from e2cfl.backends.base import Trial
-from e2cfl.backends.hosts.backend import DeployOptions, deploy
+from e2cfl.api.deployment import Series, local_settings, outcome_of, request_for
+from e2cfl.api.hosts import checked_plan
+from e2cfl.backends.hosts.backend import DeployOptions
 from e2cfl.cli import options
 from e2cfl.cli.display import Display
-from e2cfl.cli.ending import exit_unless_succeeded
-from e2cfl.cli.provisioning import TerminalCallbacks, checked_plan, provisioning_options
+from e2cfl.system.invocation import switch
 
 
 @click.command("layers-services")
 @options.scenario_argument
 @options.artifacts_argument
-@provisioning_options
-def command(scenario_dir: Path, artifacts_dir: Path | None, **flags: Any) -> None:
+@options.provisioning_options
+def command(
+    scenario_dir: Path,
+    artifacts_dir: Path | None,
+    local: bool,
+    no_egress: bool,
+    mount: tuple[Path, ...],
+    skip_reach_check: bool,
+    yes: bool,
+) -> None:
     """Get the scenario's hosts and start a results folder. `workflow` then runs the phases one by one."""
-    display = Display()
-    plan, artifacts = checked_plan(scenario_dir, artifacts_dir, None, flags, display)
-    chosen = DeployOptions(provision_only=True, checks_reach=not flags["skip_reach_check"])
-    trial = Trial(plan.scenario.folder, artifacts, plan.scenario)
-    exit_unless_succeeded(deploy(plan, trial, chosen, display, TerminalCallbacks(flags["yes"])))
+    request = request_for(scenario_dir, artifacts_dir, local, Display())
+    plan = checked_plan(request, None, local_settings(no_egress, mount), not skip_reach_check)
+    chosen = DeployOptions(provision_only=True, checks_reach=not skip_reach_check)
+    series = Series(
+        request=request,
+        plan=plan,
+        options=chosen,
+        parent=scenario_dir,
+        yes=yes,
+        report=not switch("no_report"),
+    )
+    outcome_of(series.run(), check=True)

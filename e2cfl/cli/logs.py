@@ -10,11 +10,11 @@ from pathlib import Path
 import click
 
 from e2cfl.cli import options
-from e2cfl.cli.deployments import live_journal, select_hosts
 from e2cfl.cli.failures import FAILED, echo_err
+from e2cfl.cli.live import live_journal, select_hosts
 from e2cfl.deployment.ssh import Ssh
 from e2cfl.errors import E2cflError, listing
-from e2cfl.masking import masked
+from e2cfl.system.masking import masked
 
 # `tail` ends when our end of its input closes, however this command ends.
 _FOLLOW = 'tail -v -n {lines} -s 0.2 -F "$@" 2>/dev/null </dev/null & read line; kill $!'

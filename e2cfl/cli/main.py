@@ -10,40 +10,9 @@ from typing import Any
 
 import click
 
-from e2cfl import __version__
+from e2cfl.cli.commands import ALIASES, COMMANDS
+from e2cfl.version import __version__
 
-# Name: (module, summary).
-COMMANDS = {
-    "init": ("init", "Make a folder that holds the quickstart."),
-    "doctor": ("doctor", "Check this machine and the providers' credentials."),
-    "simulate": ("simulate", "Run a Flower app with many clients, in worker processes or on Ray."),
-    "sweep": ("sweep", "Run a study's trials, or go on with them, and report."),
-    "validate": ("validate", "Find a scenario's mistakes, with no credentials or network."),
-    "render": ("render", "Write the inventory and playbooks, with no machine."),
-    "plan": ("plan", "Show the machines, price, stock and quota; create nothing."),
-    "deploy": ("deploy", "Get the hosts, then prepare, launch and finalize."),
-    "status": ("status", "Show the hosts, their deadline and what is billing."),
-    "ssh": ("ssh", "Open a shell, run a command or forward a port on hosts."),
-    "logs": ("logs", "Print or follow Flower's logs on the hosts."),
-    "report": ("report", "Write an HTML page of one run, or compare several."),
-    "export": ("export", "Log runs to MLflow or TensorBoard."),
-    "rerun": ("rerun", "Run again from a results folder alone, and compare."),
-    "extend": ("extend", "Move the deployment's deadline."),
-    "destroy": ("destroy", "Free the scenario's hosts."),
-    "gc": ("gc", "List what e2cfl made at the providers; remove what expired."),
-    "get-output-dir": ("get_output_dir", "Print the latest results folder."),
-    "layers-services": ("layers_services", "Get the hosts, and run nothing."),
-    "workflow": ("workflow", "Run one phase on the hosts."),
-    "finalize": ("finalize", "Run the finalize phase."),
-    "network": ("network", "Apply the link rules."),
-    "edit": ("edit", "Open the scenario's files in your editor."),
-    "services": ("services", "List, add or remove user-defined services."),
-    "schema": ("schema", "Print the JSON Schema of a scenario file."),
-    "local-slurm": ("local_slurm", "Start a Slurm cluster on this machine, to try that provider."),
-    "completion": ("completion", "Print a shell's completion script."),
-}
-# E2Clab's names.
-ALIASES = {"check-configuration": "validate", "check-testbeds": "doctor"}
 _RUN_FLOWER = ("simulate", "deploy", "workflow", "finalize", "rerun")
 _RUN_ANSIBLE = ("deploy", "workflow", "finalize", "layers-services")
 
@@ -85,22 +54,22 @@ class _Commands(click.Group):
             return None
         if name in _RUN_ANSIBLE and not (ctx.resilient_parsing or {"-h", "--help"} & {*sys.argv}):
             import_module("e2cfl.workflow.ansible_server").start_server_early()
-        command: click.Command = import_module(f"e2cfl.cli.{COMMANDS[name][0]}").command
+        command: click.Command = import_module(f"e2cfl.cli.{name.replace('-', '_')}").command
         if name in _RUN_FLOWER and not any(each.name == "verbose" for each in command.params):
             _no_report_option(_verbose_option(command))
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+            formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
-        from e2cfl import interrupts
         from e2cfl.cli.failures import reported
         from e2cfl.scenario.envfile import load_env_file
+        from e2cfl.system import interrupts, invocation
 
-        interrupts.install()
-        with reported():
+        invocation.words.set(("e2cfl", *sys.argv[1:]))
+        with interrupts.handled(), reported():
             load_env_file(Path())
             return super().invoke(ctx)
 
@@ -154,7 +123,7 @@ def _warn_of_missed_deadlines() -> None:
 
     # Reading journals takes imports that most commands do without.
     if has_deployments():
-        import_module("e2cfl.cli.deployments").warn_of_missed_deadlines()
+        import_module("e2cfl.cli.live").warn_of_missed_deadlines()
 
 
 def main() -> None:

@@ -4,9 +4,9 @@ import click
 
 from e2cfl.checks.links import link_problems, unknown_app_confs
 from e2cfl.cli import options
-from e2cfl.cli.deployed import load_deployed_scenario
-from e2cfl.cli.ending import run_and_conclude
 from e2cfl.cli.failures import echo_err
+from e2cfl.cli.live import load_deployed_scenario
+from e2cfl.cli.phases import run_and_conclude
 from e2cfl.scenario.problems import raise_on_errors
 
 

@@ -3,17 +3,12 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from e2cfl.cli.failures import switch
 from e2cfl.cli.variables import warn_of_unread_variables
 from e2cfl.scenario.envfile import load_env_file, read_env_file
-
-if TYPE_CHECKING:
-    from e2cfl.workflow.ansible_server import AnsibleOptions
-
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
@@ -47,6 +42,7 @@ def names_option(flag: str, parameter: str, help: str, metavar: str = "A,B", **m
 
 
 FOLDER = click.Path(path_type=Path, file_okay=False)
+EXISTING_FOLDER = click.Path(path_type=Path, exists=True, file_okay=False, resolve_path=True)
 
 # Eager, so that the scenario's .e2c_env is read before the other parameters look at the environment.
 scenario_argument = click.argument(
@@ -79,21 +75,35 @@ rehearsal_option = click.option(
 )
 resume_option = click.option(
     "--resume",
-    type=click.Path(path_type=Path, exists=True, file_okay=False, resolve_path=True),
+    type=EXISTING_FOLDER,
     metavar="RESULTS",
     help="Go on from that run's checkpoint, with its settings.",
+)
+changed_code_option = click.option(
+    "--allow-changed-code", is_flag=True, help="With --resume, go on although the app has been edited."
 )
 json_option = click.option("--json", is_flag=True, help="Print JSON.")
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 
 
-def ansible_options() -> "AnsibleOptions":
-    from e2cfl.workflow.ansible_server import AnsibleOptions
-
-    value = os.environ.get("E2C_ANSIBLE_FORKS", "").strip()
-    if value and not (value.isdecimal() and int(value)):
-        raise click.UsageError(f"E2C_ANSIBLE_FORKS is {value!r}; it must be a whole number, 1 or more")
-    return AnsibleOptions(int(value) if value else None, switch("stock_ansible"))
+def provisioning_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add those that `deploy` and `layers-services` have in common."""
+    existing = click.Path(exists=True, path_type=Path)
+    for option in (
+        yes_option,
+        click.option(
+            "--skip-reach-check", is_flag=True, help="Do not check that hosts reach those they depend on."
+        ),
+        click.option(
+            "--mount", multiple=True, type=existing, help="Show a folder to local hosts, read-only."
+        ),
+        click.option("--no-egress", is_flag=True, help="Cut local hosts off from the outside."),
+        click.option(
+            "--local", is_flag=True, help="Rehearse on this machine, whatever the scenario's providers."
+        ),
+    ):
+        command = option(command)
+    return command
 
 
 def default_scenario_dir() -> str:

@@ -1,22 +1,23 @@
 """What `plan --estimate` adds to a quote."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from e2cfl.checks.preflight import choose_artifacts
+from e2cfl.api.estimate import estimate
+from e2cfl.checks.preflight import check_app_confs, choose_artifacts
 from e2cfl.cli.display import Display
-from e2cfl.cli.text import money
 from e2cfl.deployment.deadline import usual_margin
 from e2cfl.deployment.quote import Quote, cost_of, total
 from e2cfl.errors import counted
-from e2cfl.report.text import duration
+from e2cfl.flower.from_scenario import only_entry
+from e2cfl.reporting.text import duration
+from e2cfl.runs.resolve import Request
 from e2cfl.scenario.load import Scenario
 from e2cfl.scenario.section import format_walltime
-from e2cfl.study.estimate import estimate
-from e2cfl.study.scenario_simulation import ScenarioSimulation
+from e2cfl.text import money
 
 _BASIS = (
     "Computing was timed on this machine: faster hosts will take less, and slower ones more. "
@@ -28,9 +29,13 @@ def estimate_facts(
     scenario: Scenario, quote: Quote, artifacts: Path | None, app_confs: Sequence[str], rounds: int | None
 ) -> dict[str, Any]:
     folder, display = choose_artifacts(scenario, artifacts), Display()
-    names: Sequence[str | None] = [*app_confs] or [None]
-    simulations = [ScenarioSimulation.of(scenario, folder, each) for each in names]
-    runs = [estimate(each, rounds, display) for each in simulations]
+    only_entry(scenario)
+    check_app_confs(scenario, app_confs)
+    request = Request(place="simulate", folder=folder, scenario=scenario, progress=display)
+    runs = [
+        estimate(replace(request, overrides=each), rounds)
+        for each in [{"app_conf": n} for n in app_confs] or [{}]
+    ]
     length = timedelta(seconds=min(sum(each.seconds for each in runs), 10**10))
     warnings = []
     devices = [machine.device for machine in scenario.machines if machine.device]

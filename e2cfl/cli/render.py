@@ -5,7 +5,7 @@ import click
 from e2cfl.checks.preflight import check_app_confs, choose_artifacts
 from e2cfl.cli import options
 from e2cfl.cli.failures import echo_err
-from e2cfl.flower.federation import federations_of
+from e2cfl.flower.plays import expansions_of
 from e2cfl.scenario.load import load_scenario
 from e2cfl.workflow.render import RunVariables
 from e2cfl.workflow.syntax import render_without_machines
@@ -26,6 +26,6 @@ def command(scenario_dir: Path, artifacts_dir: Path | None, output: Path, app_co
         echo_err(str(warning))
     artifacts = choose_artifacts(scenario, artifacts_dir)
     runs = [RunVariables(artifacts, output.resolve(), app_conf=name) for name in app_conf or [None]]
-    inventory, playbooks = render_without_machines(scenario, runs, output, federations_of)
+    inventory, playbooks = render_without_machines(scenario, runs, output, expansions_of)
     for file in [inventory, *(playbook.file for playbook in playbooks)]:
         click.echo(file)

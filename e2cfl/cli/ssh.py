@@ -6,12 +6,12 @@ from pathlib import Path
 import click
 
 from e2cfl.cli import options
-from e2cfl.cli.deployments import live_journal, select_hosts
 from e2cfl.cli.failures import echo_err
+from e2cfl.cli.live import live_journal, select_hosts
 from e2cfl.cli.menu import choose
 from e2cfl.deployment.ssh import Ssh
 from e2cfl.errors import E2cflError
-from e2cfl.parallel import in_parallel
+from e2cfl.system.parallel import in_parallel
 
 _PORT = click.IntRange(1, 65535)
 

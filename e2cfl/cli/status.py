@@ -4,17 +4,11 @@ from typing import Any
 
 import click
 
+from e2cfl.backends.hosts.summary import billing_lines, title
 from e2cfl.backends.hosts.watchdog import is_watched
 from e2cfl.cli import options
-from e2cfl.cli.deployments import (
-    billing_lines,
-    open_logins,
-    other_deployments,
-    states_of,
-    title,
-    warn_of_missed_deadlines,
-)
-from e2cfl.cli.text import moment, print_json, table
+from e2cfl.cli.failures import print_json
+from e2cfl.cli.live import open_logins, other_deployments, states_of, warn_of_missed_deadlines
 from e2cfl.deployment.billing import bill_of
 from e2cfl.deployment.deadline import finalize_time, refresh_deadlines
 from e2cfl.deployment.early_end import ask_endings
@@ -22,10 +16,11 @@ from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.ssh import Ssh
 from e2cfl.deployment.watchdog_failure import read_failure
 from e2cfl.errors import E2cflError
-from e2cfl.parallel import in_parallel
 from e2cfl.progress import Progress
 from e2cfl.results.folder import host_entries
 from e2cfl.scenario.problems import short_path
+from e2cfl.system.parallel import in_parallel
+from e2cfl.text import moment, table
 
 _RESOURCE_KEYS = ("kind", "name", "location", "id", "price_per_hour")
 

@@ -1,7 +1,6 @@
 import gc
 import json
 import os
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -14,9 +13,9 @@ from e2cfl.cli import options
 from e2cfl.cli.failures import FAILED, echo_err
 from e2cfl.cli.variables import unread_in_env_file, warn_of_unread_variables
 from e2cfl.errors import counted
-from e2cfl.masking import masked
 from e2cfl.scenario.envfile import read_env_file
 from e2cfl.scenario.problems import InvalidScenario, Position, Problem, short_path
+from e2cfl.system.masking import masked
 
 # For each of E2Clab's commands, the files that it does not read.
 _UNREAD = {
@@ -26,8 +25,6 @@ _UNREAD = {
     "workflow": ("layers_services", "network"),
     "finalize": ("layers_services", "network"),
 }
-
-_STEMS = ("layers_services", "network", "workflow", "workflow_env")
 
 
 class _Command(click.Command):
@@ -86,18 +83,17 @@ def command(
     """
     context = click.get_current_context()
     context.with_resource(_fast_start())
-    from e2cfl.checks.review import validate
+    from e2cfl.api.validation import validate
+    from e2cfl.scenario.study import is_study
 
     problems: list[Problem] = []
-    studies = [path.resolve() for path in paths if _is_study(path)]
+    studies = [path.resolve() for path in paths if path.is_file() and is_study(path)]
     others = [path for path in paths if path.resolve() not in studies]
     scenarios = dict(_scenarios(others if paths else (Path(options.default_scenario_dir()),)))
     for file in studies:
-        from e2cfl.study.checks import study_problems
-
-        problems += study_problems(file)
+        problems += validate(file, check=False)
     for folder, own_artifacts in scenarios.items():
-        found = validate(folder, artifacts.resolve() if artifacts else own_artifacts, app_confs)
+        found = validate(folder, artifacts=artifacts or own_artifacts, app_conf=app_confs, check=False)
         if needs_app_confs and not any(folder.glob("workflow_env.y*ml")):
             hint = "add it, or leave out `-a`"
             found.append(
@@ -133,14 +129,6 @@ def _fast_start() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-
-
-def _is_study(path: Path) -> bool:
-    is_other_yaml = path.is_file() and path.suffix in (".yaml", ".yml") and path.stem not in _STEMS
-    # A scenario's own files of variables may have any of a study's other keys.
-    keys = set(re.findall(rb"(\w+) *:", path.read_bytes())) if is_other_yaml else set()
-    is_named_so = is_other_yaml and bool(re.search("study|sweep", path.stem, re.IGNORECASE))
-    return is_named_so or b"vary" in keys or {b"search", b"ranges"} <= keys or {b"app", b"include"} <= keys
 
 
 def _scenarios(paths: Sequence[Path]) -> Iterator[tuple[Path, Path | None]]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from e2cfl.cli.commands import ALIASES, COMMANDS
 from e2cfl.cli.failures import echo_err
 from e2cfl.errors import near_miss
 from e2cfl.scenario.defaults import VARIABLES
@@ -67,11 +68,10 @@ def _hint(name: str, context: click.Context) -> str | None:
 
 
 def _options(context: click.Context, is_wanted: Callable[[str], bool]) -> Iterator[str]:
-    from e2cfl.cli.main import ALIASES, COMMANDS, cli
-
+    cli = context.find_root().command
     for name in (*COMMANDS, *ALIASES):
         prefix = f"{_PREFIX}{name.upper().replace('-', '_')}_"
-        if is_wanted(prefix) and (command := cli.get_command(context, name)):
+        if is_wanted(prefix) and isinstance(cli, click.Group) and (command := cli.get_command(context, name)):
             yield from _variables_of(command, prefix)
 
 

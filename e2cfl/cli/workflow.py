@@ -4,8 +4,8 @@ import click
 
 from e2cfl.checks.preflight import check_app_confs
 from e2cfl.cli import options
-from e2cfl.cli.deployed import load_deployed_scenario
-from e2cfl.cli.ending import run_and_conclude
+from e2cfl.cli.live import load_deployed_scenario
+from e2cfl.cli.phases import run_and_conclude
 from e2cfl.scenario.workflow import PHASES, Phase
 
 

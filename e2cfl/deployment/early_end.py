@@ -7,8 +7,8 @@ from pydantic import BaseModel
 
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.state import State
-from e2cfl.files import write_atomically
 from e2cfl.progress import Progress
+from e2cfl.system.files import write_atomically
 
 
 class _StopNote(BaseModel):

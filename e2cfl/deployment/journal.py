@@ -14,12 +14,12 @@ from pydantic import BaseModel, Field
 from e2cfl.deployment.plan import provider_from
 from e2cfl.deployment.state import State, current_owner, state_root
 from e2cfl.errors import E2cflError
-from e2cfl.files import private_folder, write_atomically
 from e2cfl.progress import Progress
-from e2cfl.providers.base import Provider, capabilities_of
+from e2cfl.providers.base import Provider
 from e2cfl.providers.capabilities import Capabilities
 from e2cfl.providers.registry import provider_class
 from e2cfl.providers.values import Host, Label, Resource
+from e2cfl.system.files import private_folder, write_atomically
 
 FORMAT = 1
 
@@ -185,7 +185,7 @@ class Journal:
     def capabilities(self, name: str) -> Capabilities:
         """Read what a provider declares, which needs no credentials."""
         settings = self.record.providers[name].settings
-        return capabilities_of(provider_from(name, settings, self.record.scenario_dir, Progress()))
+        return provider_from(name, settings, self.record.scenario_dir, Progress()).capabilities
 
     def provider_journal(self, provider: str) -> "ProviderJournal":
         return ProviderJournal(self, provider)

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from e2cfl.deployment.blocks import ProviderBlocks
 from e2cfl.deployment.state import state_root
 from e2cfl.progress import Progress
-from e2cfl.providers.base import Context, Provider, capabilities_of
+from e2cfl.providers.base import Context, Provider
 from e2cfl.providers.capabilities import Capabilities
 from e2cfl.providers.registry import installed, provider_class
 from e2cfl.scenario.load import Scenario, is_scenario, load_scenario
@@ -52,7 +52,7 @@ class Plan:
     def capabilities(self, machine: Machine, as_run: bool = False) -> Capabilities:
         """Ask the machine's own provider or, `as_run`, the one that stands in for it in a rehearsal."""
         provider = self.providers.get(DEFAULT_PROVIDER if as_run and self.rehearsal else machine.provider)
-        return capabilities_of(provider, machine) if provider else Capabilities()
+        return provider.capabilities if provider else Capabilities()
 
 
 def provider_context(name: str, scenario_dir: Path, progress: Progress) -> Context:

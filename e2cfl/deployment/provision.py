@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from e2cfl import interrupts
 from e2cfl.deployment.journal import Journal, ProviderState
 from e2cfl.deployment.plan import Plan, ProviderPlan
 from e2cfl.deployment.quote import request_for
@@ -11,11 +10,12 @@ from e2cfl.deployment.reuse import Keys, listed_keys
 from e2cfl.deployment.ssh import Ssh, Unreachable
 from e2cfl.deployment.teardown import forget_if_empty, release_provider
 from e2cfl.errors import ProviderError, counted
-from e2cfl.keys import ensure_key_pair
-from e2cfl.parallel import in_parallel
 from e2cfl.progress import Progress
-from e2cfl.providers.base import Provider, capabilities_of
+from e2cfl.providers.base import Provider
 from e2cfl.providers.values import Host
+from e2cfl.system import interrupts
+from e2cfl.system.keys import ensure_key_pair
+from e2cfl.system.parallel import in_parallel
 
 
 def provision(
@@ -106,7 +106,7 @@ def _create(part: ProviderPlan, journal: Journal, public_key: str) -> None:
     deadline = part.provider.deadline(request.label, provider_journal)
     with journal.editing():
         held.deadline = deadline
-        if deadline and request.walltime and capabilities_of(part.provider).ends_early:
+        if deadline and request.walltime and part.provider.capabilities.ends_early:
             held.started = deadline - request.walltime
     keep(hosts)
     part.provider.context.progress.waiting("SSH")

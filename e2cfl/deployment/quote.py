@@ -9,9 +9,8 @@ from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.plan import Plan, ProviderPlan
 from e2cfl.deployment.state import State
 from e2cfl.errors import E2cflError
-from e2cfl.parallel import in_parallel
-from e2cfl.providers.base import capabilities_of
 from e2cfl.providers.values import Offer, Request, Resource
+from e2cfl.system.parallel import in_parallel
 
 
 @dataclass(frozen=True)
@@ -116,7 +115,7 @@ def get_quote(parts: Sequence[ProviderPlan], journal: Journal, offline: bool = F
         held = journal.record.providers.get(part.name)
         limited = provider.bills or provider.queues
         # A provider that ends early may still hold files when its machines are gone, so it tells for itself.
-        if held and held.resources and limited and not capabilities_of(provider).ends_early:
+        if held and held.resources and limited and not provider.capabilities.ends_early:
             # What this deployment already holds counts against the quota and the stock.
             offers = [replace(offer, obstacle="") for offer in offers]
         walltime, enforces = request.walltime if limited else None, provider.enforces_deadline()

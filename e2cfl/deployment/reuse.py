@@ -8,7 +8,6 @@ from e2cfl.deployment.journal import Journal, ProviderState, Record
 from e2cfl.deployment.plan import Plan, ProviderPlan
 from e2cfl.errors import E2cflError, listing
 from e2cfl.progress import Progress
-from e2cfl.providers.base import capabilities_of
 
 Keys = frozenset[tuple[str, str, str]]
 
@@ -37,7 +36,7 @@ def _notice_losses(part: ProviderPlan, journal: Journal, progress: Progress) -> 
     if held is None:
         return
     held.check_account(part.provider)
-    if capabilities_of(part.provider).ends_early:
+    if part.provider.capabilities.ends_early:
         entries = journal.provider_journal(part.name)
         if not held.ended and (cause := part.provider.why_ended(journal.record.label, entries, 0)):
             if held.ready:

@@ -5,9 +5,9 @@ import shlex
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.ssh import CommandFailed, Ssh
 from e2cfl.errors import E2cflError
-from e2cfl.parallel import try_each
 from e2cfl.progress import Progress
 from e2cfl.providers.values import Host
+from e2cfl.system.parallel import try_each
 
 _SECONDS = 120
 # The script comes on standard input, since a thousand links do not fit in an argument.

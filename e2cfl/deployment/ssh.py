@@ -12,9 +12,9 @@ from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.ssh_config import JUMP_PREFIX, SharedLogins, address_aliases, render_config
 from e2cfl.deployment.state import state_root
 from e2cfl.errors import E2cflError
-from e2cfl.files import private_folder, write_atomically
-from e2cfl.parallel import in_parallel, pause
 from e2cfl.providers.values import Host
+from e2cfl.system.files import private_folder, write_atomically
+from e2cfl.system.parallel import in_parallel, pause
 
 SSH_FAILED = 255
 

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from e2cfl import timeouts
 from e2cfl.providers.values import Host, Login
+from e2cfl.system import timeouts
 
 JUMP_PREFIX = "jump-"
 # Each host takes a few of the descriptors that the jump host allows a login, often 1,024.

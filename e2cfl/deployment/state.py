@@ -9,7 +9,6 @@ import os
 import re
 import shlex
 import socket
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,7 +18,8 @@ from typing import TYPE_CHECKING
 import platformdirs
 
 from e2cfl.errors import E2cflError
-from e2cfl.files import private_folder, write_atomically
+from e2cfl.system import invocation
+from e2cfl.system.files import private_folder, write_atomically
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -104,7 +104,7 @@ class State:
             message = f"another command is at work on this scenario: {self.holder() or 'it has just ended'}"
             raise E2cflError(message, "wait for it, or stop it with Ctrl-C") from None
         try:
-            write_atomically(self._holder_file, f"{os.getpid()} {shlex.join(['e2cfl', *sys.argv[1:]])}")
+            write_atomically(self._holder_file, f"{os.getpid()} {shlex.join(invocation.words.get())}")
             yield
         finally:
             self._holder_file.unlink(missing_ok=True)

@@ -10,10 +10,10 @@ from e2cfl.deployment.journal import Journal, ProviderJournal
 from e2cfl.deployment.shaping import restore_lasting_hosts
 from e2cfl.deployment.ssh import Ssh
 from e2cfl.errors import E2cflError, cause_of
-from e2cfl.parallel import in_parallel
 from e2cfl.progress import Progress
 from e2cfl.providers.base import Provider
 from e2cfl.providers.values import Host, Resource
+from e2cfl.system.parallel import in_parallel
 
 # Releasing one resource can bring another to light, as a server does its volume.
 _PASSES = 3

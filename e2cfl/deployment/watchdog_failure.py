@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pydantic import BaseModel
 
 from e2cfl.deployment.state import State
-from e2cfl.files import write_atomically
+from e2cfl.system.files import write_atomically
 
 
 class WatchdogFailure(BaseModel):

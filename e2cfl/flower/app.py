@@ -11,9 +11,9 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from e2cfl.errors import E2cflError, suggest
-from e2cfl.runtime.common.app_code import AppCode
+from e2cfl.runtime.common.app.code import AppCode
+from e2cfl.runtime.common.app.run_config import flattened, typed_like
 from e2cfl.runtime.common.errors import RunError
-from e2cfl.runtime.common.run_config import flattened, typed_like
 from e2cfl.scenario.problems import short_path
 
 _REFERENCE = re.compile(r"[\w.-]+:[\w.]+")

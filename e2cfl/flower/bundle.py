@@ -11,15 +11,14 @@ import tarfile
 from dataclasses import asdict, replace
 from typing import Any
 
-from e2cfl.files import file_digest, private_folder, write_atomically
 from e2cfl.flower.app import App
 from e2cfl.flower.certificates import Authority
-from e2cfl.flower.environment.projects import digest
 from e2cfl.flower.federation import Federation
 from e2cfl.flower.runtime_files import RUNTIME
-from e2cfl.runtime.common.app_code import AppCode
-from e2cfl.runtime.common.app_files import files_in
+from e2cfl.runtime.common.app.code import AppCode
+from e2cfl.runtime.common.app.contents import files_in
 from e2cfl.runtime.common.files import FORMAT
+from e2cfl.system.files import digest, file_digest, private_folder, write_atomically
 
 
 def describe_app(app: App, code: AppCode, contents: object) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from e2cfl.files import write_atomically
+from e2cfl.system.files import write_atomically
 
 _LIFE = timedelta(days=3650)
 # A new machine's clock may be behind.

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from e2cfl.errors import E2cflError
-from e2cfl.runtime.common.checkpoint_file import CHECKPOINT, read_index
 from e2cfl.runtime.common.errors import RunError
+from e2cfl.runtime.common.formats.checkpoint_file import CHECKPOINT, read_index
 from e2cfl.scenario.problems import short_path
 
 if TYPE_CHECKING:

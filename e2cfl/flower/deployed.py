@@ -6,10 +6,9 @@ from pydantic import ValidationError
 
 from e2cfl.deployment.journal import Journal
 from e2cfl.flower.federation import Federation, Site, federations_of
-from e2cfl.flower.plays import TRAINING_TASKS
 from e2cfl.results.manifest import FederationEntry, Manifest
+from e2cfl.runtime.protocol import Event, Noted
 from e2cfl.workflow.groupings import ResolvedEntry
-from e2cfl.workflow.outcome import Failure
 from e2cfl.workflow.render import RunVariables
 
 
@@ -26,20 +25,25 @@ def federations_on(entries: Sequence[ResolvedEntry], journal: Journal) -> list[F
     return federations_of(entries, site)
 
 
-def leaves_training_running(failure: Failure) -> bool:
-    """Tell whether it is a dropped connection to a server whose training goes on."""
-    return failure.status == "unreachable" and failure.task in TRAINING_TASKS
-
-
 def note_in_manifest(federations: Sequence[Federation], run: RunVariables, manifest: Manifest) -> None:
     """Note how each ran, from the description that finalize fetched: only the hosts know that."""
     for federation in federations:
-        file = run.output_dir / federation.subfolder / "flower" / "federation.json"
+        warnings: list[str] = []
+        folder = run.output_dir / federation.subfolder / "flower"
+        for notes in sorted(folder.glob("notes-*.jsonl")):
+            host = notes.stem.removeprefix("notes-")
+            for note in map(Event.decoded, notes.read_text(encoding="utf-8").splitlines()):
+                assert isinstance(note, Noted)
+                text = note.text if host == federation.server.name else f"{host}: {note.text}"
+                (warnings if note.is_warning else manifest.notes).append(text)
+            notes.unlink()
+        file = folder / "federation.json"
         try:
             ran = FederationEntry.model_validate_json(file.read_bytes())
         except (FileNotFoundError, ValidationError):
+            manifest.warnings += warnings
             continue
-        ran.entry, ran.app_conf = federation.entry.number, run.app_conf
+        ran.entry, ran.app_conf, ran.warnings = federation.entry.number, run.app_conf, warnings
         others = [
             each for each in manifest.federations if (each.entry, each.app_conf) != (ran.entry, ran.app_conf)
         ]

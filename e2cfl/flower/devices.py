@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from e2cfl.files import private_folder, write_atomically
 from e2cfl.runtime.common.files import FORMAT
 from e2cfl.scenario.device import DeviceSection, has_template
 from e2cfl.scenario.document import Where
@@ -17,6 +16,7 @@ from e2cfl.scenario.problems import InvalidScenario, short_path
 from e2cfl.scenario.section import causes, explain
 from e2cfl.scenario.templating import TemplateFailed, fill, is_template
 from e2cfl.scenario.traces import read_traces
+from e2cfl.system.files import private_folder, write_atomically
 
 if TYPE_CHECKING:
     from e2cfl.flower.federation import Federation

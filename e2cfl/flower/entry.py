@@ -9,10 +9,10 @@ from e2cfl.errors import E2cflError
 from e2cfl.flower.app import App, read_app
 from e2cfl.flower.releases import OLDEST_DEPLOYED, check_not_too_old
 from e2cfl.progress import Progress
-from e2cfl.runtime.common.run_config import flattened
+from e2cfl.runtime.common.app.run_config import flattened
 from e2cfl.scenario.document import Where
 from e2cfl.scenario.flower import FlowerSection
-from e2cfl.scenario.problems import InvalidScenario, Problem, short_path
+from e2cfl.scenario.problems import Problem, short_path
 from e2cfl.scenario.workflow import Entry
 
 if TYPE_CHECKING:
@@ -91,22 +91,3 @@ def resolver_of(entry: Entry, artifacts_dir: Path, progress: Progress) -> "Resol
     }
     uv = Uv(indexes, wheel_folder(settings, artifacts_dir))
     return Resolver(app_of(settings, artifacts_dir), progress, settings.flwr, uv=uv)
-
-
-def resolve_early(entries: tuple[Entry, ...], artifacts_dir: Path, progress: Progress) -> None:
-    """Resolve and build each federation's app, so that one which cannot be installed costs no machine."""
-    for entry in entries:
-        if not (settings := entry.section.flower) or settings.python:
-            continue
-        from e2cfl.flower.environment.lock import System
-        from e2cfl.flower.environment.own_packages import build_own_packages
-
-        try:
-            with progress.step("Resolving the app's dependencies"):
-                resolver = resolver_of(entry, artifacts_dir, progress)
-                lock = resolver.default_lock(System.here())
-                check_not_too_old(resolver.app, settings.flwr, OLDEST_DEPLOYED, lock.flower)
-                build_own_packages(resolver, lock)
-        except E2cflError as error:
-            problem = (entry.where / "flower").error("bad-app", error.message, error.hint, of_key=True)
-            raise InvalidScenario([problem]) from None

@@ -8,8 +8,7 @@ from typing import Any
 
 from e2cfl.scenario.flower import FlowerSection
 from e2cfl.scenario.problems import InvalidScenario
-from e2cfl.scenario.workflow import Entry, Phase
-from e2cfl.workflow.expansion import Connection, GeneratedPlay
+from e2cfl.scenario.workflow import Entry
 from e2cfl.workflow.groupings import ResolvedEntry
 from e2cfl.workflow.members import Member
 
@@ -41,8 +40,7 @@ class Federation:
     seed: int | None = None
     checkpoint: Path | None = None
     """The file to resume from."""
-    fingerprint: str | None = None
-    """That of a sweep's trial, so that it never attaches to the training of another."""
+    trial: str | None = None
     follower: str = ""
     """Names this launch on the server, so that an earlier run's checkpoint is not taken for its own."""
     devices: Mapping[str, Any] = field(default_factory=dict)
@@ -66,19 +64,6 @@ class Federation:
     @property
     def needs_firewall(self) -> bool:
         return self.settings.firewall and not self.site.has_other_users
-
-    @property
-    def group(self) -> str:
-        return f"e2cfl_flower_{self.entry.number}"
-
-    @property
-    def connections(self) -> list[Connection]:
-        return [Connection(client, self.server, self.address, self.settings.port) for client in self.clients]
-
-    def plays(self, phase: Phase) -> list[GeneratedPlay]:
-        from e2cfl.flower.plays import plays_of
-
-        return plays_of(self, phase)
 
     @property
     def archive(self) -> Path:

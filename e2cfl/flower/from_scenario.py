@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from e2cfl.runtime.common.run_config import flattened
+from e2cfl.runtime.common.app.run_config import flattened
 from e2cfl.scenario.load import Scenario
 from e2cfl.scenario.problems import InvalidScenario
 from e2cfl.scenario.templating import TemplateFailed, Unset, fill, is_template

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from e2cfl.runtime.common.client_table import (
+from e2cfl.runtime.common.formats.client_table import (
     CLIENT_TIMES,
     DEVICES,
     SERVER_TIMES,

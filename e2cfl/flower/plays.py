@@ -1,30 +1,24 @@
 """The plays of each phase. Their tasks call e2cfl/runtime/federation, which reads its orders as JSON."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from e2cfl.files import file_digest
-from e2cfl.flower.federation import Federation
+from e2cfl.flower.federation import Federation, federations_of
 from e2cfl.flower.runtime_files import runtime_digest
-from e2cfl.runtime.common.run_config import as_text
+from e2cfl.runtime.common.app.run_config import as_text
+from e2cfl.runtime.common.installing.orders import InstallOrder
+from e2cfl.runtime.protocol import ClientsOrder, CollectOrder, FederationOrder, ServerOrder, SurveyOrder
 from e2cfl.scenario.workflow import Phase, Task
-from e2cfl.workflow.expansion import GeneratedPlay, Visibility
+from e2cfl.system.files import file_digest
+from e2cfl.workflow.expansion import ROLE, Connection, Expansion, GeneratedPlay, with_role
+from e2cfl.workflow.groupings import ResolvedEntry
 from e2cfl.workflow.yaml_text import literal
 
-_FOLLOW, _CLOSE = TRAINING_TASKS = ("Follow the training", "Read how the run ended")
-_SEND_APP, _SEND_PACKAGES, _INSTALL_APP, _SEND_CHECKPOINT, _START_LINK, _START_NODES, _FETCH = _STEPS = (
-    "Send the app",
-    "Send the packages that the host cannot download",
-    "Install Flower and the app's dependencies",
-    "Send the checkpoint",
-    "Start the SuperLink",
-    "Start the SuperNodes",
-    "Fetch Flower's logs and outputs",
-)
-# The other tasks are quick, and what they print is for later ones to read.
-_VISIBILITY: dict[str, Visibility] = {**dict.fromkeys(_STEPS, "step"), _FOLLOW: "log"}
 _ON_SERVER = "inventory_hostname == flower_server"
 _ON_CLIENTS = "inventory_hostname in flower_client_hosts"
-_IS_LOADING = "'Loading' in hostvars[flower_server].flower_start.stdout"
+_IS_ATTACHED = "(hostvars[flower_server].flower_start.stdout | from_json).is_attached"
+_COUNTS = "flower_surveys | map(attribute='gpus') | map('length') | list"
 _SURVEYS = (
     "{{ flower_client_hosts | map('extract', hostvars, ['flower_survey', 'stdout'])"
     " | map('from_json') | list }}"
@@ -64,7 +58,23 @@ printf %s "$order" | "$control" collect
 """
 
 
-def plays_of(federation: Federation, phase: Phase) -> list[GeneratedPlay]:
+def expansions_of(entries: Sequence[ResolvedEntry]) -> list[Expansion]:
+    """Expand the `flower` entries for hosts that do not exist yet."""
+    return [expansion_of(each) for each in federations_of(entries)]
+
+
+def expansion_of(federation: Federation) -> Expansion:
+    server, port = federation.server, federation.settings.port
+    return Expansion(
+        entry=federation.entry,
+        group=f"e2cfl_flower_{federation.entry.number}",
+        members=federation.members,
+        connections=[Connection(client, server, federation.address, port) for client in federation.clients],
+        plays=partial(_plays_of, federation),
+    )
+
+
+def _plays_of(federation: Federation, phase: Phase) -> list[GeneratedPlay]:
     common = {
         "flower_server": federation.server.name,
         "flower_client_hosts": [client.name for client in federation.clients],
@@ -74,13 +84,13 @@ def plays_of(federation: Federation, phase: Phase) -> list[GeneratedPlay]:
     line = (federation.entry.where / "flower").position(of_key=True).line
 
     def play(on_all: bool, variables: dict[str, Any], tasks: list[Task]) -> GeneratedPlay:
-        pairs = [(task, _VISIBILITY.get(task["name"], "hidden")) for task in tasks]
-        return GeneratedPlay("Flower", line, on_all, variables, pairs)
+        marked = [task if ROLE in task.get("vars", {}) else with_role(task, "hidden") for task in tasks]
+        return GeneratedPlay("Flower", line, on_all, variables, marked)
 
     if phase == "launch":
         return [
             play(True, common | _orders(federation), _start(federation)),
-            play(False, common, [_control(_FOLLOW, "follow")]),
+            play(False, common, [with_role(_control("Follow the training", "follow"), "follow")]),
             play(True, common, _judge()),
         ]
     if phase == "finalize":
@@ -94,15 +104,15 @@ def plays_of(federation: Federation, phase: Phase) -> list[GeneratedPlay]:
 
 def _prepare(federation: Federation) -> list[Task]:
     settings = federation.settings
-    order = {
-        "python": settings.python,
-        "installation": None if settings.python else "{{ flower_installation.order }}",
-        "filters": f"{{{{ {_ON_SERVER} }}}}" if federation.needs_firewall else False,
-        "is_client": f"{{{{ {_ON_CLIENTS} }}}}",
-        "per_gpu": settings.clients_per_gpu,
-    }
+    order = InstallOrder(
+        python=settings.python,
+        installation=None if settings.python else _filled("flower_installation.order"),
+        filters=federation.needs_firewall and _filled(_ON_SERVER),
+        is_client=_filled(_ON_CLIENTS),
+        per_gpu=settings.clients_per_gpu,
+    )
     send_packages = {
-        "name": _SEND_PACKAGES,
+        "name": "Send the packages that the host cannot download",
         "ansible.builtin.copy": {"src": "{{ item.src }}", "dest": "{{ item.dest }}"},
         "loop": "{{ flower_installation.files }}",
         "loop_control": {"label": "{{ item.name }}"},
@@ -112,78 +122,94 @@ def _prepare(federation: Federation) -> list[Task]:
     send_key = {"name": "Send the SuperLink's key", "ansible.builtin.copy": key, "when": _ON_SERVER}
     return [
         _shell("Make Flower's folder", _MAKE_HOME),
-        {"name": _SEND_APP, "ansible.builtin.copy": bundle},
+        _step({"name": "Send the app", "ansible.builtin.copy": bundle}),
         *([] if settings.insecure else [send_key | {"diff": False}]),
-        *([] if settings.python else [send_packages]),
-        _shell(_INSTALL_APP, _INSTALL, order),
+        *([] if settings.python else [_step(send_packages)]),
+        _step(_shell("Install Flower and the app's dependencies", _INSTALL, order._asdict())),
     ]
 
 
 def _orders(federation: Federation) -> dict[str, Any]:
     settings = federation.settings
+    found_port = _filled("(hostvars[flower_server].flower_survey.stdout | from_json).port")
+    shared = FederationOrder(
+        host=_filled("inventory_hostname"),
+        address=federation.address,
+        port=settings.port,
+        clients=_filled("flower_client_hosts"),
+        seed=federation.seed,
+        insecure=settings.insecure,
+        warm=settings.warm,
+        tunnel=federation.site.has_other_users,
+        join_timeout=settings.join_timeout,
+    )
+    survey = SurveyOrder(
+        is_client=_filled(_ON_CLIENTS),
+        per_gpu=settings.clients_per_gpu,
+        per_host=settings.clients_per_host,
+        finds_port_for=federation.address if federation.finds_port else None,
+    )
     overrides = {key: literal(as_text(value)) for key, value in federation.overrides.items()}
-    shared = {"address": federation.address, "clients": "{{ flower_client_hosts }}", "seed": federation.seed}
-    shared |= settings.model_dump(include={"port", "insecure", "warm", "join_timeout"})
-    if federation.site.has_other_users:
-        shared["tunnel"] = True
-    if federation.finds_port:
-        shared["port"] = "{{ (hostvars[flower_server].flower_survey.stdout | from_json).port }}"
+    server = ServerOrder(
+        **vars(shared),
+        surveys=_filled("flower_surveys"),
+        run_config=settings.run_config | overrides,
+        quorum=settings.quorum,
+        timeout=settings.timeout,
+        checkpoint=file_digest(federation.checkpoint) if federation.checkpoint else None,
+        devices=file_digest(federation.devices_file) if federation.devices_file else None,
+        kinds={name: literal(kind) for name, kind in federation.devices.get("hosts", {}).items()},
+        expects_gpus=bool(settings.clients_per_gpu and not settings.clients_per_host),
+        firewall=federation.needs_firewall,
+        table=f"e2cfl_{federation.site.deployment}_{federation.entry.number}",
+        admitted=[*federation.site.addresses, *settings.admit],
+        trial=federation.trial,
+        follower=federation.follower,
+    )
+    clients = ClientsOrder(
+        **vars(shared),
+        gpus=_filled("(flower_survey.stdout | from_json).gpus"),
+        counts=_filled(_COUNTS),
+        is_attached=_filled(_IS_ATTACHED),
+    )
+    port = {"port": found_port} if federation.finds_port else {}
     return {
         "flower_surveys": _SURVEYS,
-        "flower_clients": "{{ flower_surveys | sum(attribute='count') }}",
-        "flower_survey_order": {
-            "is_client": f"{{{{ {_ON_CLIENTS} }}}}",
-            "per_gpu": settings.clients_per_gpu,
-            "per_host": settings.clients_per_host,
-            "finds_port_for": federation.address if federation.finds_port else None,
-        },
-        "flower_server_order": shared
-        | settings.model_dump(include={"quorum", "timeout"})
-        | {
-            "firewall": federation.needs_firewall,
-            "run_config": settings.run_config | overrides,
-            "surveys": "{{ flower_surveys }}",
-            "host": "{{ inventory_hostname }}",
-            "checkpoint": federation.checkpoint and file_digest(federation.checkpoint),
-            "trial": federation.fingerprint,
-            "follower": federation.follower,
-            "kinds": {name: literal(kind) for name, kind in federation.devices.get("hosts", {}).items()},
-            "devices": federation.devices_file and file_digest(federation.devices_file),
-            "expects_gpus": bool(settings.clients_per_gpu and not settings.clients_per_host),
-            "table": f"e2cfl_{federation.site.deployment}_{federation.entry.number}",
-            "admitted": [*federation.site.addresses, *settings.admit],
-        },
-        "flower_clients_order": shared
-        | {
-            "host": "{{ inventory_hostname }}",
-            "gpus": "{{ (flower_survey.stdout | from_json).gpus }}",
-            "counts": "{{ flower_surveys | map(attribute='count') | list }}",
-            "attached": "{{ 'Attached' in hostvars[flower_server].flower_start.stdout }}",
-        },
+        "flower_clients": _filled(f"{_COUNTS} | sum"),
+        "flower_survey_order": vars(survey),
+        "flower_server_order": vars(server) | port,
+        "flower_clients_order": vars(clients) | port,
     }
+
+
+def _filled(expression: str) -> Any:
+    """Stand for a value that Ansible works out on the host."""
+    return f"{{{{ {expression} }}}}"
 
 
 def _start(federation: Federation) -> list[Task]:
     checkpoint = {"src": literal(federation.checkpoint or ""), "dest": "{{ flower_home }}/resume.zip"}
-    send = {"name": _SEND_CHECKPOINT, "ansible.builtin.copy": checkpoint, "when": _ON_SERVER}
+    send = {"name": "Send the checkpoint", "ansible.builtin.copy": checkpoint, "when": _ON_SERVER}
     devices = {"src": literal(federation.devices_file or ""), "dest": "{{ flower_home }}/devices.json"}
     send_devices = {"name": "Send the devices", "ansible.builtin.copy": devices, "when": _ON_SERVER}
     return [
-        *([send] if federation.checkpoint else []),
+        *([_step(send)] if federation.checkpoint else []),
         *([send_devices] if federation.devices_file else []),
         _control("Count the GPUs and make the SuperNodes' keys", "survey", "flower_survey_order")
         | {"register": "flower_survey"},
         _control("Load the SuperLink", "start-server", "flower_server_order")
         | {"register": "flower_start", "when": _ON_SERVER},
         _control("Load the SuperNodes", "start-clients", "flower_clients_order") | {"when": _ON_CLIENTS},
-        _control(_START_LINK, "await-server") | {"when": [_ON_SERVER, _IS_LOADING]},
-        _control(_START_NODES, "join") | {"when": [_ON_CLIENTS, _IS_LOADING]},
+        _step(_control("Start the SuperLink", "await-server"))
+        | {"when": [_ON_SERVER, f"not {_IS_ATTACHED}"]},
+        _step(_control("Start the SuperNodes", "join")) | {"when": [_ON_CLIENTS, f"not {_IS_ATTACHED}"]},
     ]
 
 
 def _judge() -> list[Task]:
     return [
-        _control(_CLOSE, "close") | {"register": "flower_failure", "when": _ON_SERVER},
+        with_role(_control("Read how the run ended", "close"), "close")
+        | {"register": "flower_failure", "when": _ON_SERVER},
         _check("Check that training succeeded", "not flower_failure.stdout", "{{ flower_failure.stdout }}")
         | {"when": _ON_SERVER},
     ]
@@ -191,16 +217,22 @@ def _judge() -> list[Task]:
 
 def _finalize(federation: Federation) -> list[Task]:
     archive = "flower/{{ inventory_hostname }}.zip"
-    order = {"results": "{{ working_dir }}", "outputs": list(federation.settings.outputs), "archive": archive}
+    order = CollectOrder(
+        results=_filled("working_dir"),
+        outputs=list(federation.settings.outputs),
+        archive=archive,
+        host=_filled("inventory_hostname"),
+    )
     found = "(flower_found.stdout | default('{}', true) | from_json)"
     folder = "/".join(filter(None, ["{{ working_dir }}", federation.subfolder]))
     # Its checksum would fail the fetch of a log that a process which cannot be stopped still writes.
     fetch = {"src": "{{ item.value }}", "dest": folder + "/{{ item.key }}", "flat": True}
     return [
         _shell("Stop Flower", _STOP),
-        _shell("List Flower's logs and outputs", _LIST, order) | {"register": "flower_found"},
+        _shell("List Flower's logs and outputs", _LIST, vars(order)) | {"register": "flower_found"},
         {
-            "name": _FETCH,
+            "name": "Fetch Flower's logs and outputs",
+            "vars": {ROLE: "step"},
             "ansible.builtin.fetch": fetch | {"validate_checksum": False},
             "loop": f"{{{{ {found}.files | default({{}}) | dict2items }}}}",
             "when": "'..' not in item.key.split('/')",
@@ -221,6 +253,10 @@ def _finalize(federation: Federation) -> list[Task]:
         )
         | {"when": _ON_SERVER},
     ]
+
+
+def _step(task: Task) -> Task:
+    return with_role(task, "step")
 
 
 def _shell(name: str, script: str, order: dict[str, Any] | None = None) -> Task:

@@ -5,9 +5,9 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from e2cfl.cache import cache_folder
-from e2cfl.files import file_digest, private_folder
-from e2cfl.runtime.common.app_files import files_in
+from e2cfl.runtime.common.app.contents import files_in
+from e2cfl.system.cache import cache_folder
+from e2cfl.system.files import file_digest, private_folder
 
 RUNTIME = Path(__file__).resolve().parents[1] / "runtime"
 

@@ -1,26 +1,24 @@
 """The files that a `flower` entry's prepare phase sends."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.ssh import Ssh
 from e2cfl.errors import listing
-from e2cfl.files import private_folder, write_atomically
 from e2cfl.flower.bundle import write_bundle
 from e2cfl.flower.entry import app_of, literal_environment, resolver_of
 from e2cfl.flower.environment.installation import Installations, plan_installations
-from e2cfl.flower.environment.kept import keep_lock
 from e2cfl.flower.environment.lock import LOCK_NAME
 from e2cfl.flower.environment.resolver import Resolver
 from e2cfl.flower.environment.survey import Survey
 from e2cfl.flower.federation import Federation
 from e2cfl.flower.releases import OLDEST_DEPLOYED, import_hint
-from e2cfl.parallel import in_parallel
 from e2cfl.progress import Progress
-from e2cfl.workflow.render import RunVariables
+from e2cfl.system.files import private_folder, write_atomically
+from e2cfl.system.parallel import in_parallel
 
 _SURVEY_SECONDS = 300
 _WORTH_TELLING_BYTES = 10**6
@@ -29,27 +27,30 @@ _WORTH_TELLING_BYTES = 10**6
 def stage(
     federations: Sequence[Federation],
     journal: Journal,
-    run: RunVariables,
+    artifacts_dir: Path,
+    copy_of: Callable[[Path], Path],
+    results_dir: Path,
     progress: Progress,
     locked_by: Path | None,
 ) -> None:
     """Write the files that the prepare phase sends: the bundle, and each host's order of installation."""
     for federation in federations:
-        settings, app = federation.settings, app_of(federation.settings, run.artifacts_dir)
+        settings, app = federation.settings, app_of(federation.settings, artifacts_dir)
+        copy = replace(app, folder=copy_of(app.folder))
         private_folder(federation.site.private_folder)
         if settings.python:
-            write_bundle(federation, app, app.code(), settings.python)
+            write_bundle(federation, copy, app.code(), settings.python)
         else:
-            resolver = resolver_of(federation.entry, run.artifacts_dir, progress)
+            resolver = resolver_of(federation.entry, artifacts_dir, progress)
             if locked_by and (kept := locked_by / federation.subfolder / "flower" / LOCK_NAME).exists():
                 resolver = replace(resolver, kept=kept.parent)
             with progress.step("Checking what the hosts need for the app"):
                 planned = _plan(federation, journal, resolver)
             lock, own = planned.lock, planned.own
             hint = "" if settings.flwr or not lock.flower else import_hint(app, lock.flower, OLDEST_DEPLOYED)
-            write_bundle(federation, app, app.code(hint, own.app_is_compiled), [lock.text, own.files])
+            write_bundle(federation, copy, app.code(hint, own.app_is_compiled), [lock.text, own.files])
             _write_orders(federation, planned, progress)
-            keep_lock(planned, run.results_dir / federation.subfolder / "flower")
+            planned.keep(results_dir / federation.subfolder / "flower")
         with journal.editing() as record:
             for member in federation.members:
                 known = record.host_folders.get(member.host.name, [])

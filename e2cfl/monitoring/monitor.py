@@ -6,10 +6,10 @@ from pathlib import Path
 
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.ssh import Ssh
-from e2cfl.files import write_atomically
 from e2cfl.monitoring.remote import RemoteSampler
-from e2cfl.parallel import try_each
 from e2cfl.results.monitoring import FOLDER, INDEX, MonitoringIndex
+from e2cfl.system.files import write_atomically
+from e2cfl.system.parallel import try_each
 
 # The most that is lost with a host that dies.
 FETCH_SECONDS = 30

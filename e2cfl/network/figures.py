@@ -7,9 +7,9 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from e2cfl.errors import E2cflError
-from e2cfl.files import write_atomically
 from e2cfl.network.rules import Pair, Shape
 from e2cfl.results.links import FILE, Asked, LinkEntry, Links
+from e2cfl.system.files import write_atomically
 
 RATE = 0.10
 ROUND_TRIP = 0.15

@@ -11,10 +11,10 @@ from importlib.resources import files
 from math import inf
 from typing import Any
 
-from e2cfl.child import Child
 from e2cfl.errors import E2cflError
 from e2cfl.providers.values import Host
 from e2cfl.results.links import Asked, LinkEntry, Measured
+from e2cfl.system.child import Child
 
 _SLACK_SECONDS = 60
 MOST_MEASURED = 8

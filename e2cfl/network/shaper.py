@@ -3,16 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from e2cfl import interrupts
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.shaping import remove_rules, run_as_root
 from e2cfl.errors import E2cflError
 from e2cfl.network.addresses import Addresses, devices_towards, survey
 from e2cfl.network.commands import OUR_DEVICES, IncomingLink, OutgoingLink, scripts_for
 from e2cfl.network.rules import Pair, Shape
-from e2cfl.parallel import in_parallel
 from e2cfl.progress import Progress
 from e2cfl.providers.base import ExternalDelay
+from e2cfl.system import interrupts
+from e2cfl.system.parallel import in_parallel
 
 Links = Mapping[Pair, Shape]
 

@@ -4,19 +4,22 @@ Importing a provider must be quick and must not touch the network: `validate` do
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from pydantic import Field
 
+from e2cfl.errors import ProviderError
 from e2cfl.progress import Progress
-from e2cfl.providers.capabilities import Cannot, Capabilities
-from e2cfl.providers.optional import OptionalMethods
-from e2cfl.providers.values import Host, Request, Resource
+from e2cfl.providers.capabilities import Capabilities
+from e2cfl.providers.values import Check, Host, Label, Offer, Request, Resource
+from e2cfl.scenario.document import Where
 from e2cfl.scenario.machines import Machine
+from e2cfl.scenario.problems import Problem
 from e2cfl.scenario.section import Section, Walltime
 
 
@@ -65,13 +68,11 @@ class ExternalDelay:
     jitter_ms: float
 
 
-Detour = ExternalDelay
-_FORMER_NAMES = {"check_external_delays": "check_detours", "set_external_delays": "set_detours"}
 Settings = TypeVar("Settings", bound=ProviderSettings)
 
 
-class Provider(OptionalMethods, ABC, Generic[Settings]):
-    """Three methods are required; optional.py has the others.
+class Provider(ABC, Generic[Settings]):
+    """Three methods are required.
 
     Methods raise `ProviderError` for all that is not a bug, and every wait has a deadline.
     """
@@ -81,6 +82,10 @@ class Provider(OptionalMethods, ABC, Generic[Settings]):
     """The keys that a service may add for this provider. They arrive in `Machine.options`."""
     release_order: ClassVar[tuple[str, ...]] = ()
     """Kinds of resource, each released before the next."""
+    bills: ClassVar[bool] = False
+    """The provider's machines cost money: they are created last, and rolled back on failure."""
+    deadline_hint: ClassVar[str] = ""
+    """What the user can do to make `enforces_deadline` true."""
     queues: ClassVar[bool] = False
     """The provider's machines are queued for: they are created first, and kept on failure."""
     boot_seconds: ClassVar[float] = 30
@@ -112,30 +117,81 @@ class Provider(OptionalMethods, ABC, Generic[Settings]):
         known = self.service_model.model_fields
         return self.service_model.model_validate({k: v for k, v in machine.options.items() if k in known})
 
-    # The rest keeps providers working that were written for earlier releases.
+    # The rest are optional. Each default suits a provider that lacks the feature.
 
-    check_detours = OptionalMethods.check_external_delays
-    set_detours = OptionalMethods.set_external_delays
+    def problems(self, machines: Sequence[Machine], block: Where) -> Iterable[Problem]:
+        """Find mistakes that the models cannot see, given every provider's machines. Use no network."""
+        return ()
 
-    def __init_subclass__(cls) -> None:
-        """Let a subclass override a renamed method under either name."""
-        super().__init_subclass__()
-        for names in _FORMER_NAMES.items():
-            for written, other in (names, names[::-1]):
-                if written in vars(cls) and other not in vars(cls):
-                    setattr(cls, other, vars(cls)[written])
+    def describe(self, machine: Machine) -> str:
+        """The machine's type in a word or two, with no network."""
+        return ""
 
-    def gives_ipv6(self, machine: Machine) -> bool | None:
-        """The former way to declare `capabilities.ipv6`."""
-        ability = capabilities_of(self).ipv6
-        return False if isinstance(ability, Cannot) else ability
+    def adjustable_settings(self, ready: bool) -> Collection[str]:
+        """Name the settings that `admit`, or `create` if not `ready`, can change with no new machines."""
+        return ()
 
+    def is_set_up(self) -> bool:
+        """Tell whether the user has configured it. If not, `gc` skips it and `doctor` only says so."""
+        return True
 
-def capabilities_of(provider: Provider[Any], machine: Machine | None = None) -> Capabilities:
-    """Read what a provider declares. One from before that may have given the name another meaning."""
-    declared = provider.capabilities if isinstance(provider.capabilities, Capabilities) else Capabilities()
-    if machine is None or declared.ipv6 is not None or (has_ipv6 := provider.gives_ipv6(machine)) is None:
-        return declared
-    return replace(
-        declared, ipv6=has_ipv6 or Cannot("it is off", f"set `ipv6: true` under `{machine.provider}`")
-    )
+    def account(self) -> str:
+        """Say whose resources `discover` sees, in words that hold no secret. A deployment is tied to it."""
+        return ""
+
+    def checks(self) -> list[Check]:
+        """Check for `doctor` that the credentials and programs that it needs are there."""
+        return []
+
+    def quote(self, request: Request) -> list[Offer]:
+        """Check the credentials, and return price, stock and quota. Create nothing."""
+        return self.estimate(request)
+
+    def estimate(self, request: Request) -> list[Offer]:
+        """Return what is known of the offers with no credentials and no network."""
+        by_type: dict[str, list[str]] = {}
+        for machine in request.machines:
+            by_type.setdefault(self.describe(machine), []).append(machine.name)
+        price = None if self.bills else 0.0
+        return [Offer(tuple(names), kind, price_per_hour=price) for kind, names in by_type.items()]
+
+    def configure(self, host: Host, shell: Shell) -> Host:
+        """Finish a new host once its SSH answers. Called for many hosts at once."""
+        return host
+
+    def admit(self, request: Request, journal: Journal, hosts: Sequence[Host]) -> None:
+        """Open the firewall to these hosts, which are the whole deployment's. Repeating it is harmless."""
+
+    def check_external_delays(self, delays: Sequence[ExternalDelay]) -> None:
+        """Raise unless `set_external_delays` can delay all this, which the hosts' own kernels cannot."""
+        raise ProviderError(
+            f"{delays[0].source} cannot delay its traffic: its kernel lacks netem",
+            "install the module sch_netem there, or take `delay` out of its link rules",
+        )
+
+    def set_external_delays(self, label: Label, delays: Sequence[ExternalDelay]) -> None:
+        """Apply these delays in place of the earlier ones."""
+        return None
+
+    def deadline(self, label: Label, journal: Journal) -> datetime | None:
+        """Return when the machines must be given back. `status` and the watchdog ask again later."""
+        return None
+
+    def why_ended(self, label: Label, journal: Journal, patience: float) -> str | None:
+        """Say why the machines have been taken back, or None if they have not. See `ends_early`.
+
+        If they seem lost and the provider has yet to say so, wait up to `patience` seconds for its word.
+        """
+        return None
+
+    def enforces_deadline(self) -> bool:
+        """Tell whether machines that bill stop at the deadline even if the controller is off."""
+        return False
+
+    def extend(self, label: Label, journal: Journal, until: datetime) -> datetime | None:
+        """Ask to keep the machines until then. Returns the deadline that holds afterwards."""
+        return None
+
+    def power_off(self, label: Label, journal: Journal) -> bool:
+        """Stop paying for the machines but keep their disks. False if the provider cannot."""
+        return False

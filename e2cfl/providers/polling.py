@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from e2cfl import parallel
+from e2cfl.system import parallel
 
 
 def polls(seconds: float, longest_pause: float, first_pause: float = 0.05) -> Iterator[None]:

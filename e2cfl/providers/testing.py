@@ -9,11 +9,11 @@ from typing import Any
 
 import pytest
 
-from e2cfl.keys import ensure_key_pair
-from e2cfl.providers.base import Provider, capabilities_of
+from e2cfl.providers.base import Provider
 from e2cfl.providers.capabilities import Cannot
 from e2cfl.providers.values import Label, Request, Resource
 from e2cfl.scenario.machines import Machine
+from e2cfl.system.keys import ensure_key_pair
 
 _NAMES = ["edge.client.1.1", "edge.client.1.2"]
 _OWNER = "tester@contract"
@@ -83,7 +83,7 @@ class ProviderContract:
 
     def test_each_machine_gets_its_own_host_in_order_as_declared(self, rig: Rig) -> None:
         request, journal = rig.request(), MemoryJournal()
-        hosts, can = rig.provider.create(request, journal), capabilities_of(rig.provider)
+        hosts, can = rig.provider.create(request, journal), rig.provider.capabilities
         assert [host.name for host in hosts] == _NAMES, f"the hosts are {hosts}"
         assert hosts[0].login != hosts[1].login, "two hosts have one login"
         if isinstance(can.ipv6, Cannot):

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from e2cfl.files import write_atomically
 from e2cfl.results.manifest import Manifest
+from e2cfl.system.files import write_atomically
 
 CRATE = "ro-crate-metadata.json"
 _PROFILE = "https://w3id.org/ro/wfrun/process/0.5"

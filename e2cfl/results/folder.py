@@ -1,36 +1,34 @@
 """A results folder, kept true at every moment of the run."""
 
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import yaml
 
-from e2cfl import interrupts
 from e2cfl.deployment.journal import Record
 from e2cfl.errors import E2cflError
-from e2cfl.files import write_atomically
-from e2cfl.masking import current_secrets
 from e2cfl.results.crate import write_crate
-from e2cfl.results.inputs import git_state, record_inputs
 from e2cfl.results.manifest import (
     Failure,
     HostEntry,
     Manifest,
     PhaseEntry,
-    TrialEntry,
     controller_versions,
     read_manifest,
 )
 from e2cfl.results.names import MANIFEST
+from e2cfl.results.rounds import describe_metrics
 from e2cfl.results.secrets import FolderMasker
 from e2cfl.scenario.load import Scenario
 from e2cfl.scenario.machines import Machine
+from e2cfl.system import invocation
+from e2cfl.system.files import write_atomically
+from e2cfl.system.masking import current_secrets
 
 # A manifest would not open without these, even if one of them is somebody's password.
 _FIXED_WORDS = ("succeeded", "failed", "interrupted", "scenario", "artifacts")
@@ -58,7 +56,7 @@ class Results:
             deployment=hosts.label.deployment if hosts else "simulation",
             rehearsal=bool(hosts and hosts.rehearsal),
             repeat=repeat,
-            command=["e2cfl", *sys.argv[1:]],
+            command=list(invocation.words.get()),
             scenario_dir=str(scenario.folder if scenario else app_dir),
             artifacts_dir=str(app_dir),
             versions=controller_versions() | {name: version(name) for name in libraries},
@@ -71,16 +69,6 @@ class Results:
     def reopen(cls, folder: Path) -> Self:
         hint = "`e2cfl layers-services` starts a new results folder on the same hosts"
         return cls(folder, read_manifest(folder, hint))
-
-    def add_trial(self, conditions: dict[str, Any]) -> None:
-        if self.manifest.trial(conditions["overrides"].get("app_conf")) is None:
-            self.manifest.trials.append(TrialEntry(**conditions))
-
-    def record_inputs(self, scenario: Scenario | None) -> None:
-        with interrupts.allowed():
-            app_dir = Path(self.manifest.artifacts_dir)
-            self.manifest.inputs = record_inputs(scenario, app_dir, self.folder)
-            self.manifest.git = git_state(app_dir)
 
     def save(self) -> None:
         write_atomically(
@@ -103,6 +91,7 @@ class Results:
     def finish(self) -> None:
         if not self.keeps_status:
             self.manifest.status, self.manifest.finished = self.manifest.verdict(), datetime.now(UTC)
+        self.manifest.metrics = describe_metrics(self.folder)
         self.save()
         write_crate(self.folder, self._masked_manifest())
 

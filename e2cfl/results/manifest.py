@@ -11,11 +11,11 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel
 
-from e2cfl import __version__
 from e2cfl.errors import E2cflError
 from e2cfl.results.names import MANIFEST
 from e2cfl.results.simulation import SimulationEntry
 from e2cfl.scenario.problems import short_path
+from e2cfl.version import __version__
 
 FORMAT = 1
 Status = Literal["succeeded", "failed", "interrupted"]
@@ -82,6 +82,8 @@ class Input(BaseModel):
     path: str
     sha256: str | None  # None if it could not be read
     copied_to: str | None = None
+    is_read: bool | None = None
+    """The run was seen to read it or, without `saw_reads`, may have."""
 
 
 class FederationEntry(BaseModel):
@@ -98,7 +100,7 @@ class FederationEntry(BaseModel):
     run_config: dict[str, Any]
     nodes: list[dict[str, Any]]
     """The partition, host and GPU of each SuperNode."""
-    warnings: list[str]
+    warnings: list[str] = []
     whole_run_config: dict[str, Any] = {}
     """`run_config` over the app's defaults."""
     hardware: dict[str, dict[str, Any]] = {}
@@ -119,9 +121,13 @@ class TrialEntry(BaseModel):
     resumes: str | None = None
     """The results folder whose checkpoint it went on from."""
     fingerprint: str | None = None
-    """In a sweep, a digest of its settings, its files and its lock."""
+    settings: dict[str, Any] | None = None
+    """Its whole spec but for the files. `fingerprint` is the digest of this."""
+    changes: list[dict[str, Any]] = []
+    """For each resume that changed something: the earlier folder, and each change's old and new value."""
     pruned: bool = False
-    """A search stopped it early."""
+    """A search stopped it early, by the rule in `pruning`."""
+    pruning: str | None = None
 
 
 class Cost(BaseModel):
@@ -145,6 +151,7 @@ class Manifest(BaseModel):
     artifacts_dir: str
     versions: dict[str, str]
     warnings: list[str] = []
+    notes: list[str] = []
     trials: list[TrialEntry] = []
     continues: str | None = None
     """The name of the finished results folder whose prepared hosts this run went on with."""
@@ -155,6 +162,11 @@ class Manifest(BaseModel):
     cost: Cost | None = None
     git: GitState | None = None
     inputs: list[Input] = []
+    saw_reads: bool = False
+    data: dict[str, str] = {}
+    """A digest of the sizes and dates under each outside path that a setting names."""
+    metrics: dict[str, tuple[int, str]] | None = None
+    """For each metrics.jsonl, as the run ended: its number of lines, and their digest."""
 
     def verdict(self) -> Status:
         """Judge the run: a repeated phase counts as it last ended, and freeing the hosts does not count."""

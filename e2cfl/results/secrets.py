@@ -8,9 +8,9 @@ import tempfile
 from pathlib import Path
 
 from e2cfl.errors import listing
-from e2cfl.files import walk_files
-from e2cfl.masking import Secrets
 from e2cfl.results.names import MANIFEST
+from e2cfl.system.files import walk_files
+from e2cfl.system.masking import Secrets
 
 _ALWAYS_TEXT = (".log", ".txt", ".out", ".err")
 _MEASUREMENTS = {"metrics.jsonl", "monitoring-data", "network-validate"}

@@ -29,5 +29,8 @@ class SimulationEntry(BaseModel):
     options: dict[str, Any] = {}
     """The other options of `simulate`, with the number of `threads` that each worker had."""
     hardware: dict[str, Any] = {}
+    shares_machine: bool | None = None
+    """Other trials of a sweep could run beside it."""
+    asked_for_workers: bool = False
     planned_rounds: int | None = None
     """What the strategy was started with. It is noted only in virtual time."""

@@ -10,7 +10,7 @@ from e2cfl.errors import E2cflError
 
 SWEEP = "e2cfl-sweep.json"
 FORMAT = 1
-TrialStatus = Literal["succeeded", "failed", "pruned", "interrupted", "pending"]
+TrialStatus = Literal["succeeded", "failed", "pruned", "interrupted", "pending", "damaged"]
 
 
 class SweepTrial(BaseModel):

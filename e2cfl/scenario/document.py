@@ -74,7 +74,7 @@ class Where:
         """Locate the value, or the nearest thing around it that was written."""
         key, node = self._nodes()
         marked = key if of_key and key else node
-        return _position(self.document.file, marked.start_mark if marked else None)
+        return position_of_mark(self.document.file, marked.start_mark if marked else None)
 
     def position_of(self, pattern: str) -> Position:
         """Locate the pattern's first group within the value, which may be a script of many lines."""
@@ -84,6 +84,10 @@ class Where:
             if found := re.compile(pattern).search(line, start.column - 1 if number == start.line else 0):
                 return Position(start.file, number, found.start(1) + 1)
         return start
+
+    @property
+    def node(self) -> Any:
+        return self._nodes()[1]
 
     def holds_anchor(self) -> bool:
         node = self._nodes()[1]
@@ -138,7 +142,7 @@ def read_document(file: Path, for_ansible: bool = False) -> Document:
         duplicates = tuple(_duplicate_keys(file, root, set()))
         return Document(file, loader.construct_document(root), root, duplicates, lines, anchors)
     except yaml.MarkedYAMLError as error:
-        position = _position(file, error.problem_mark)
+        position = position_of_mark(file, error.problem_mark)
         cause = ", ".join(filter(None, [error.context, error.problem]))
         if isinstance(error, TooLarge):
             raise refusal(position, "too-large", cause, str(error.note)) from error
@@ -151,12 +155,12 @@ def read_document(file: Path, for_ansible: bool = False) -> Document:
     except (ValueError, LookupError, AttributeError, TypeError) as error:
         # PyYAML lets these through for the likes of 2031-02-30 and `!!bool maybe`.
         node = next(reversed(loader.recursive_objects), None)
-        position = _position(file, node and node.start_mark)
+        position = position_of_mark(file, node and node.start_mark)
         message = f"this cannot be read as the type it seems to have: {error}"
         raise refusal(position, "bad-yaml", message, "put it in quotes") from error
 
 
-def _position(file: Path, mark: Any) -> Position:
+def position_of_mark(file: Path, mark: Any) -> Position:
     return Position(file, mark.line + 1, mark.column + 1) if mark else Position(file)
 
 
@@ -186,7 +190,7 @@ def _duplicate_keys(file: Path, node: yaml.Node, visited: set[int]) -> Iterator[
     lines: dict[str, int] = {}
     for key, value in node.value:
         if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-            position = _position(file, key.start_mark)
+            position = position_of_mark(file, key.start_mark)
             if key.value in lines:
                 message = f"'{key.value}' is already set on line {lines[key.value]}"
                 yield Problem(position, "duplicate-key", message, "keep one: YAML would drop the first")

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from e2cfl import masking
 from e2cfl.scenario.problems import Position, Problem, refusal
 from e2cfl.scenario.spelling import misspelt_key
 from e2cfl.scenario.text import read_text
+from e2cfl.system import masking
 
 if TYPE_CHECKING:
     from dotenv.parser import Binding
@@ -33,12 +33,13 @@ def read_env_file(folder: Path) -> dict[str, str]:
     return values
 
 
-def load_env_file(folder: Path) -> None:
-    """Set the variables of the folder's file that are not set yet."""
+def load_env_file(folder: Path) -> list[str]:
+    """Set the variables of the folder's file that are not set yet, and return their names."""
     variables = read_env_file(folder)
     masking.remember(variables)
-    for name, value in variables.items():
-        os.environ.setdefault(name, value)
+    new = {name: value for name, value in variables.items() if name not in os.environ}
+    os.environ.update(new)
+    return list(new)
 
 
 def env_file_names(folder: Path) -> list[tuple[str, Position]]:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from e2cfl.scenario.section import Count, Many, Port, Section
+from e2cfl.scenario.written import Written
 
 
 def _joined(value: Any) -> Any:
@@ -37,6 +38,8 @@ def _network(text: str) -> str:
 
 
 def _quorum(value: Any) -> Any:
+    if isinstance(value, str) and value.isdecimal():
+        return int(value)
     if value != "all" and not (type(value) is int and value >= 0):
         raise ValueError(f"{value!r} is not a quorum; write a number of replies, or 'all'")
     return value
@@ -57,7 +60,8 @@ def _setting(value: Any) -> Any:
         return {str(key): _setting(inner) for key, inner in value.items()}
     if not isinstance(value, bool | int | float | str):
         raise ValueError("Flower cannot take this setting; write text, a number, true or false")
-    return value
+    # Text, so that the app's default decides what it means.
+    return str(value) if isinstance(value, Written) else value
 
 
 Positive = Annotated[Count, Field(ge=1)]
@@ -84,7 +88,10 @@ class FlowerSection(Section):
     python: str | None = Field(None, description="A Python on the hosts that has the app's dependencies.")
     wheels: str | None = Field(None, description="A folder of wheels to install from, with no index.")
     port: Port = Field(9092, description="Where the SuperLink listens.")
-    quorum: Quorum = Field(1, description="The run fails when fewer of the clients that were asked reply.")
+    quorum: Quorum | None = Field(
+        None,
+        description="The run fails when [fewer clients reply](metrics.md#the-quorum) in a round.",
+    )
     join_timeout: Positive = Field(180, description="Seconds to wait for SuperNodes to come online.")
     timeout: Positive | None = Field(None, description="Seconds that training may take; no limit by default.")
     warm: bool = Field(True, description="False runs Flower as it ships, with its slower rounds.")

@@ -18,6 +18,7 @@ from e2cfl.scenario.problems import InvalidScenario, Position, Problem, raise_on
 from e2cfl.scenario.section import Model, Section, unknown_key
 from e2cfl.scenario.selection import Selection
 from e2cfl.scenario.workflow import PLAY_KEYWORDS, Entry, EntrySection
+from e2cfl.scenario.written import as_written
 
 FILES = ("layers_services", "network", "workflow", "workflow_env")
 
@@ -192,6 +193,13 @@ class _Files:
             return
         data = root.document.data
         for index, item in enumerate(data if isinstance(data, list) else [data]):
+            if (
+                isinstance(item, dict)
+                and isinstance(flower := item.get("flower"), dict)
+                and "run_config" in flower
+            ):
+                config = as_written(flower["run_config"], root / index / "flower" / "run_config")
+                item = item | {"flower": flower | {"run_config": config}}
             result = validate_with_recovery(EntrySection, item, root / index, placeholders={"hosts": "all"})
             self.problems += result.problems
             if result.value is None:

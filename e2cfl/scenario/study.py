@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,15 +11,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from e2cfl.runtime.common.compute_time import parse_compute_time
 from e2cfl.scenario.document import Where, read_document
 from e2cfl.scenario.error_recovery import validate_with_recovery
-from e2cfl.scenario.flower import FlowerVersion, Positive, Quorum
-from e2cfl.scenario.problems import Position, Problem, refusal
+from e2cfl.scenario.flower import Positive
+from e2cfl.scenario.load import FILES
+from e2cfl.scenario.problems import InvalidScenario, Position, Problem, refusal
 from e2cfl.scenario.section import Count, Many, Section
+from e2cfl.scenario.simulation import MOST_CLIENTS, SimulateSection
+from e2cfl.scenario.written import as_written, comma_problems, yaml_value
 
 MOST_TRIALS = 10_000
-BackendName = Literal["simulate", "local", "deploy"]
+Place = Literal["simulate", "local", "deploy"]
 Direction = Literal["maximize", "minimize"]
 Settings = dict[str, Any]
 """Values by keys such as `run_config.lr`, `env.rate`, `app_conf` and `clients`."""
@@ -42,6 +45,7 @@ def _value(value: Any) -> Any:
 
 
 def _number(value: Any) -> int | float:
+    value = yaml_value(value)
     with suppress(TypeError, ValueError):
         if not isinstance(value, bool) and math.isfinite(float(value)):
             return value if isinstance(value, int) else float(value)
@@ -56,9 +60,11 @@ def _direction(value: Any) -> Any:
     )
 
 
-def _compute_time(text: str) -> str:
-    parse_compute_time(text)
-    return text
+def _seeds(value: Any) -> Any:
+    if type(value) is int and value > 0:
+        listed = ", ".join(map(str, range(min(value, 3)))) + (", ..." if value > 3 else "")
+        raise ValueError(f"{value} may be one seed, or a number of seeds; write [{value}] or [{listed}]")
+    return value
 
 
 Value = Annotated[Any, AfterValidator(_value)]
@@ -79,6 +85,8 @@ class Range(Section):
     @model_validator(mode="before")
     @classmethod
     def _list_of_choices(cls, data: Any) -> Any:
+        if isinstance(data, dict) and "log" in data:
+            return data | {"log": yaml_value(data["log"])}
         return {"choices": data} if isinstance(data, list) else data
 
     @model_validator(mode="after")
@@ -107,29 +115,11 @@ class SearchSection(Section):
     )
 
 
-class SimulateSection(Section):
-    parallel: Positive | None = Field(None, description="Trials at once; by default one for each CPU or GPU.")
-    workers: Annotated[Positive, Field(le=256)] | None = Field(None, description="Workers for each trial.")
-    gpus: Many[str] = Field(("all",), description="`all`, `none`, or a list such as `[0, 1]`.")
-    address: str | None = Field(None, description="HOST:PORT of a Ray cluster to run the workers on.")
-    run_on: str | None = Field(
-        None,
-        description="A folder that names [the hosts to run on](run-on.md), such as a Slurm job's.",
-    )
-    python: str | None = Field(None, description="A Python that has the app's libraries.")
-    flwr: FlowerVersion | None = Field(None, description="The release of Flower.")
-    quorum: Quorum | None = Field(None, description="A trial fails when fewer clients answer in a round.")
-    client_timeout: Positive = Field(3600, description="Seconds that a client may take for one message.")
-    compute_time: Annotated[str, AfterValidator(_compute_time)] | None = Field(
-        None, description="[Stated seconds](devices.md#stated-computing-times) in place of measured ones."
-    )
-
-
 class StudyFile(Section):
     app: str = Field(".", description="The app's folder, which is the scenario's artifacts folder.")
     scenario: str | None = Field(None, description="The scenario's folder. `simulate` needs none.")
-    backend: BackendName = Field("simulate", description="Where the trials run.")
-    clients: Annotated[Positive, Field(le=10**6)] | None = Field(
+    backend: Place = Field("simulate", description="Where the trials run.")
+    clients: Annotated[Positive, Field(le=MOST_CLIENTS)] | None = Field(
         None, description="Simulated clients; by default, those of the scenario or the app."
     )
     fixed: SomeSettings = Field({}, description="Settings that every trial has.")
@@ -138,13 +128,16 @@ class StudyFile(Section):
     )
     exclude: Many[SomeSettings] = Field((), description="Leave out the combinations that match one of these.")
     include: Many[SomeSettings] = Field((), description="More combinations.")
-    seeds: Annotated[Many[Annotated[Count, Field(ge=0, lt=2**32)]], Field(min_length=1)] = Field(
-        (0,), description="Each combination runs once with each; 0 by default."
-    )
+    seeds: Annotated[
+        Many[Annotated[Count, Field(ge=0, lt=2**32)]], Field(min_length=1), BeforeValidator(_seeds)
+    ] = Field((0,), description="Each combination runs once with each; 0 by default.")
     search: SearchSection | None = Field(
         None, description="Settings to search with Optuna, for each combination."
     )
     metric: str | None = Field(None, description="The report's main metric; by default an accuracy.")
+    direction: Annotated[Direction, BeforeValidator(_direction)] | None = Field(
+        None, description="Which way that metric is better, where its name does not tell."
+    )
     target: Finite | None = Field(
         None, description="The report gives the time and bytes to this level of it."
     )
@@ -155,7 +148,7 @@ class StudyFile(Section):
 
 
 @dataclass(frozen=True)
-class Study:
+class WrittenStudy:
     file: StudyFile
     where: Where
     problems: tuple[Problem, ...]
@@ -168,10 +161,14 @@ class Study:
         return (self.path.parent / Path(written).expanduser()).resolve()
 
     @property
-    def python(self) -> str | None:
-        """A program's name, or its path. That is not resolved, since a venv's Python is a link out of it."""
-        written = self.file.simulate.python
-        return str(self.path.parent / Path(written).expanduser()) if written and "/" in written else written
+    def simulate(self) -> SimulateSection:
+        """With absolute paths. A venv's Python is a link out of it, so that is not resolved."""
+        section, paths = self.file.simulate, {}
+        if section.run_on:
+            paths["run_on"] = str(self.folder(section.run_on))
+        elif section.python and "/" in section.python:
+            paths["python"] = str(self.path.parent / Path(section.python).expanduser())
+        return section.model_copy(update=paths)
 
     @property
     def size(self) -> int:
@@ -207,13 +204,35 @@ def place_of(table: Where, key: str) -> Where:
     return table / section / rest if is_nested else table / key
 
 
-def read_study(path: Path) -> Study:
+def read_study(path: Path) -> WrittenStudy:
     """Read all that can be read, with its errors."""
     if not path.is_file():
         raise refusal(Position(path), "missing-file", "there is no such file", "name a study's YAML file")
     document = read_document(path)
-    read = validate_with_recovery(StudyFile, document.data, Where(document))
+    if commas := list(comma_problems(document)):
+        raise InvalidScenario(commas)
+    read = validate_with_recovery(StudyFile, _with_texts(document.data, Where(document)), Where(document))
     problems = [*document.problems, *read.problems]
     if document.is_blank:
         problems.append(read.where.error("missing-key", "the file is empty", "give it `app` and `vary`"))
-    return Study(read.value or StudyFile.model_validate({}), read.where, tuple(problems))
+    return WrittenStudy(read.value or StudyFile.model_validate({}), read.where, tuple(problems))
+
+
+def _with_texts(data: Any, where: Where) -> Any:
+    if not isinstance(data, dict):
+        return data
+    data = dict(data)
+    for key in data.keys() & {"fixed", "include", "exclude", "vary"}:
+        data[key] = as_written(data[key], where / key, has_lists=key == "vary" or isinstance(data[key], list))
+    if isinstance(search := data.get("search"), dict) and "ranges" in search:
+        data["search"] = search | {"ranges": as_written(search["ranges"], where / "search" / "ranges", True)}
+    return data
+
+
+def is_study(path: Path) -> bool:
+    if path.suffix not in (".yaml", ".yml") or path.stem in FILES:
+        return False
+    # A scenario's own files of variables may have any of a study's other keys.
+    keys = set(re.findall(rb"(\w+) *:", path.read_bytes())) if path.is_file() else set()
+    telling = ({b"vary"}, {b"search", b"ranges"}, {b"app", b"include"}, {b"app", b"seeds"})
+    return bool(re.search("study|sweep", path.stem, re.IGNORECASE)) or any(each <= keys for each in telling)

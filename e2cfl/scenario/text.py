@@ -32,3 +32,10 @@ def read_text(file: Path) -> str:
 def bad_encoding(file: Path, before: bytes, reason: str) -> Exception:
     position = Position(file, before.count(b"\n") + 1)
     return refusal(position, "bad-encoding", f"not UTF-8 text: {reason}", "save the file as UTF-8")
+
+
+def text_of(file: Path) -> str:
+    try:
+        return decode(file.read_bytes(), "replace")
+    except OSError:
+        return ""

@@ -64,9 +64,7 @@ class Service(ABC):
 
     def deploy_docker(self, hosts: Sequence[Any] | None = None, *in_order: Any, **options: Any) -> None:
         """Install Docker through enoslib. The options are those of `enoslib.Docker`, in E2Clab's order."""
-        # The first release took the folder in the place of the version.
-        is_folder = len(in_order) == 1 and str(in_order[0]).startswith("/")
-        names = ["bind_var_docker"] if is_folder else _DOCKER_OPTIONS[: len(in_order)]
+        names = _DOCKER_OPTIONS[: len(in_order)]
         chosen = {"bind_var_docker": "/tmp/docker", **dict(zip(names, in_order, strict=True)), **options}
         if agents := list(self.hosts if hosts is None else hosts):
             enoslib.Docker(agent=agents, **chosen).deploy()

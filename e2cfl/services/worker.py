@@ -11,10 +11,10 @@ from typing import Any
 
 import enoslib
 
-from e2cfl.controller_socket import events_descriptor, send_event
-from e2cfl.masking import masked
 from e2cfl.services.hosts import host_of
 from e2cfl.services.service import Service
+from e2cfl.system.controller_socket import events_descriptor, send_event
+from e2cfl.system.masking import masked
 
 
 class _ToController(logging.Handler):

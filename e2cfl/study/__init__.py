@@ -1,1 +1,1 @@
-"""Many trials from one file, and running a trial again."""
+"""Many trials from one file: their settings, the search, and the loop that runs what is not done."""

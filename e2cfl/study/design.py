@@ -3,33 +3,44 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
-from e2cfl.backends.base import section_of
-from e2cfl.checks.ansible_files import text_of
 from e2cfl.errors import E2cflError, suggest
-from e2cfl.files import walk_files
 from e2cfl.flower.app import App
-from e2cfl.flower.entry import app_of
-from e2cfl.flower.from_scenario import flower_entries
-from e2cfl.results.inputs import holds_inputs
+from e2cfl.results.sweep import Goal
+from e2cfl.runs.inputs import holds_inputs
+from e2cfl.runs.resolve import Request
 from e2cfl.scenario.load import Scenario
-from e2cfl.scenario.study import BackendName, Settings, Study
+from e2cfl.scenario.simulation import MOST_CLIENTS
+from e2cfl.scenario.study import Settings, WrittenStudy
+from e2cfl.scenario.text import text_of
+from e2cfl.scenario.written import Written, yaml_value
+from e2cfl.system.files import walk_files
 
 _SEED = "run_config.seed"
 
 
 @dataclass(frozen=True)
 class Design:
-    study: Study
-    backend: BackendName
-    artifacts_dir: Path
-    scenario: Scenario | None
-    apps: tuple[App, ...]
-    """That of each `flower` entry, or else the one that a simulation finds in the folder."""
+    study: WrittenStudy
+    request: Request
+
+    @property
+    def apps(self) -> tuple[App, ...]:
+        return self.request.apps
+
+    @property
+    def scenario(self) -> Scenario | None:
+        return self.request.scenario
+
+    @property
+    def goal(self) -> Goal:
+        file, search = self.study.file, self.study.file.search
+        metric = file.metric or (search.metric if search else None)
+        direction = file.direction or (search.direction if search and metric == search.metric else None)
+        return Goal(metric=metric, direction=direction, target=file.target)
 
     def typed(self, key: str, value: Any) -> Any:
         """Return the value as the trial gets it. Raise `UnknownKey` or `E2cflError` if it cannot."""
@@ -45,14 +56,15 @@ class Design:
                 is_known = all(name in app.defaults for app in self.apps)
                 raise (E2cflError if is_known else UnknownKey)(error.message, error.hint) from None
         if key == "clients":
-            if self.backend != "simulate":
-                raise UnknownKey("only a simulation can vary `clients`", "hosts have those of the scenario")
-            if type(value) not in (int, float) or value % 1 or not 1 <= value <= 10**6:
-                raise E2cflError(f"{value!r} is no number of clients", "write one from 1 to 1,000,000")
+            value = yaml_value(value)
+            if type(value) not in (int, float) or value % 1 or not 1 <= value <= MOST_CLIENTS:
+                raise E2cflError(
+                    f"{value!r} is no number of clients", f"write one from 1 to {MOST_CLIENTS:,}"
+                )
             return int(value)
         if key != "app_conf" and not (section == "env" and name):
             known = [f"run_config.{each}" for app in self.apps for each in app.defaults]
-            guess = f"did you mean 'run_config.{key}'? " * (f"run_config.{key}" in known)
+            guess = f"did you mean 'run_config.{key}'? " if f"run_config.{key}" in known else ""
             raise UnknownKey(
                 f"unknown key '{key}'", f"{guess}Keys here: run_config.KEY, env.KEY, app_conf, clients"
             )
@@ -63,7 +75,7 @@ class Design:
         if name not in self._env_keys:
             message = f"no file of the scenario reads {self.scenario.env_prefix}{name}"
             raise UnknownKey(message, suggest(name, self._env_keys, "They read"))
-        return value
+        return _variable(value)
 
     def typed_settings(self, settings: Settings) -> Settings:
         return {key: self.typed(key, value) for key, value in settings.items()}
@@ -99,8 +111,11 @@ class Design:
         own = {_SEED: seed} if self.seeds_the_app else {}
         return own | self.typed_settings(self.study.file.fixed) | settings
 
-    def scenario_with(self, overrides: Settings) -> Scenario | None:
-        return self.scenario and replace(self.scenario, env=section_of(overrides, "env"))
+    @property
+    def size(self) -> int:
+        """The most trials that it can have."""
+        search = self.study.file.search
+        return len(self.combinations) * len(self.seeds) * (search.trials if search else 1)
 
     def examples(self) -> Iterator[Settings]:
         """Yield each combination's overrides, with either end of what a search may draw."""
@@ -132,7 +147,7 @@ class Design:
     def _env_keys(self) -> list[str]:
         assert self.scenario
         pattern = re.compile(rf"\b{self.scenario.env_prefix}(\w+)")
-        roots = dict.fromkeys([self.scenario.folder, self.artifacts_dir])
+        roots = dict.fromkeys([self.scenario.folder, self.request.folder])
         # A task may fill in any file as a template.
         files = [file for root in roots for file in walk_files(root, holds_inputs) if file != self.study.path]
         return sorted(
@@ -148,6 +163,8 @@ def matches(settings: Settings, part: Settings) -> bool:
     return all(key in settings and settings[key] == value for key, value in part.items())
 
 
-def apps_of(artifacts_dir: Path, scenario: Scenario | None) -> tuple[App, ...]:
-    flowers = [entry.section.flower for entry in flower_entries(scenario)] if scenario else []
-    return tuple(app_of(each, artifacts_dir) for each in flowers if each)
+def _variable(value: Any) -> Any:
+    """Type it as workflow_env.yaml would, since nothing tells how tasks use it. Refuse what that spoils."""
+    if isinstance(value, Written) and re.fullmatch(r"-?0\d+", value):
+        raise E2cflError(f"{value} may be text or a number", "put it in quotes, or leave out the first zeros")
+    return yaml_value(value)

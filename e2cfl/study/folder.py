@@ -4,48 +4,40 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import filelock
 
 from e2cfl.errors import E2cflError
-from e2cfl.files import write_atomically
-from e2cfl.flower.environment.projects import digest
-from e2cfl.masking import masked
 from e2cfl.results.manifest import Manifest, read_manifest
 from e2cfl.results.names import MANIFEST, REPORT, new_results_folder
-from e2cfl.results.sweep import SWEEP, SweepIndex, TrialStatus, read_sweep
-from e2cfl.runtime.common.run_config import as_text
+from e2cfl.results.run import Run, read_run
+from e2cfl.results.study import known_rounds
+from e2cfl.results.sweep import SWEEP, SweepIndex, read_sweep
+from e2cfl.runs.dependence import changed_files
+from e2cfl.runs.recorded import recorded_identities
+from e2cfl.runs.spec import RunSpec
+from e2cfl.runtime.common.app.run_config import as_text
 from e2cfl.scenario.problems import short_path
 from e2cfl.scenario.study import Settings
+from e2cfl.system.files import digest, write_atomically
 
 _TRIALS = "trials"
 _OWN_NAMES = (_TRIALS, "trials.csv", "rounds.csv", "best.yaml", REPORT)
 _LONGEST_NAME = 80
 
 
-@dataclass(frozen=True)
-class Attempt:
-    folder: Path
-    status: TrialStatus
-    error: str = ""
-
-    @classmethod
-    def of(cls, folder: Path, manifest: Manifest) -> "Attempt":
-        errors = [each for phase in manifest.phases if phase.name != "destroy" for each in phase.errors]
-        failure = next((each for each in errors if each.status != "interrupted"), None)
-        text = "\n".join(filter(None, [failure.task, failure.message, failure.output])) if failure else ""
-        return cls(folder, "pruned" if manifest.trials[0].pruned else manifest.status, masked(text))
-
-
 class SweepFolder:
     def __init__(self, path: Path) -> None:
         self.path, self._lock = path, threading.RLock()
         self.index = SweepIndex()
-        self.attempts: dict[str, list[Attempt]] = {}
-        """By fingerprint, the earliest first."""
-        self.latest_manifest: Manifest | None = None
+        self._attempts: dict[str, list[tuple[Path, Manifest]]] = {}
+        """By identity, the latest first."""
+        self._known_rounds: dict[str, int] = {}
+
+    @property
+    def spent(self) -> dict[str, float]:
+        return self.index.spent
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -74,14 +66,38 @@ class SweepFolder:
 
     def read(self) -> None:
         self.index = read_sweep(self.path) if (self.path / SWEEP).exists() else self.index
-        for file in sorted(self.path.glob(f"{_TRIALS}/*/*/{MANIFEST}"), key=lambda each: each.parent.name):
+        self._known_rounds = known_rounds(self.path)
+        manifests = []
+        for file in self.path.glob(f"{_TRIALS}/*/*/{MANIFEST}"):
             with suppress(E2cflError):
-                manifest = read_manifest(file.parent, "")
-                if manifest.trials and (fingerprint := manifest.trials[0].fingerprint):
-                    self.attempts.setdefault(fingerprint, []).append(Attempt.of(file.parent, manifest))
-                    self.latest_manifest = (
-                        manifest if manifest.status == "succeeded" else self.latest_manifest
-                    )
+                manifests.append((file.parent, read_manifest(file.parent, "")))
+        for folder, manifest in sorted(manifests, key=lambda each: each[1].started, reverse=True):
+            # Release 0.1 took the fingerprint from a trial whose files were edited while it ran.
+            if manifest.trials and manifest.trials[0].fingerprint:
+                with suppress(E2cflError, OSError, ValueError):
+                    for identity in recorded_identities(folder, manifest):
+                        self._attempts.setdefault(identity, []).append((folder, manifest))
+
+    def earlier_runs(self, spec: RunSpec, workers: int | None) -> tuple[list[Run], list[str]]:
+        """Return the runs of that spec, the latest first, and the files for which others no longer count."""
+        runs, changed = [], list[str]()
+        for folder, manifest in self._attempts.get(spec.identity, []):
+            changes = [
+                name.partition("/")[2] if name[0] not in "/~" else name
+                for name in changed_files(manifest, spec.files, spec.settings)
+            ]
+            simulation = manifest.simulation
+            if (
+                simulation
+                and simulation.asked_for_workers
+                and workers not in (None, simulation.options["workers"])
+            ):
+                changes.append("the number of workers")
+            if not changes:
+                runs.append(read_run(folder, self._known_rounds.get(str(folder.relative_to(self.path)), 0)))
+            elif manifest.status == "succeeded":
+                changed = changed or changes
+        return runs, changed
 
     def save(self) -> None:
         with self._lock:

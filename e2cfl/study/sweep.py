@@ -1,227 +1,225 @@
 """Runs the trials that are not done yet, and keeps the sweep's index true meanwhile."""
 
-import re
-import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import contextmanager
-from functools import cached_property
-from typing import Any
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+from typing import Any, Protocol
 
-from e2cfl import interrupts
-from e2cfl.backends.base import Trial
+from e2cfl.backends.base import Attempt, Backend
 from e2cfl.errors import counted, listing
 from e2cfl.flower.checkpoints import is_resumable
-from e2cfl.flower.environment.projects import digest
-from e2cfl.progress import Progress
-from e2cfl.report.study.comparison import metrics_in
-from e2cfl.report.study.sweep import training_of
-from e2cfl.results.inputs import hash_inputs
-from e2cfl.results.manifest import Manifest
-from e2cfl.results.sweep import Goal, SweepTrial
+from e2cfl.results.rounds import metrics_in
+from e2cfl.results.run import Run, read_run
+from e2cfl.results.sweep import SweepTrial
+from e2cfl.runs.spec import RunSpec
 from e2cfl.scenario.study import Settings
 from e2cfl.study.design import Design
-from e2cfl.study.fingerprints import files_that_matter
-from e2cfl.study.folder import Attempt, SweepFolder, trial_name
-from e2cfl.study.runner import TrialRunner
+from e2cfl.study.folder import SweepFolder, trial_name
+from e2cfl.study.trial_progress import TrialProgress
+from e2cfl.system import interrupts
 
-Task = Callable[[], object]
+
+@dataclass(eq=False, kw_only=True)
+class Trial:
+    listed: SweepTrial
+    spec: RunSpec
+    run: Run | None = None
+    resumes: Path | None = None
+    pruning: str | None = None
+    should_stop: Callable[[dict[str, Any]], bool] | None = None
+
+    @property
+    def is_done(self) -> bool:
+        return self.listed.status in ("succeeded", "pruned")
+
+
+class Planner(Protocol):
+    """Chooses trials. The loop calls it from one thread."""
+
+    @property
+    def left(self) -> int:
+        """The most trials that it may still want run."""
+
+    def next_trial(self) -> Trial | None:
+        """Return None if there is none, or none until another has ended."""
+
+    def ended(self, trial: Trial) -> None: ...
 
 
 class Sweep:
-    def __init__(self, design: Design, folder: SweepFolder, runner: TrialRunner, progress: Progress) -> None:
-        self.design, self.folder, self.runner, self.progress = design, folder, runner, progress
-        self._quiet, self._lock = _TrialProgress(progress, design.backend != "simulate"), threading.Lock()
-        self._running: dict[str, None] = {}
-        file, index = design.study.file, folder.index
-        self.size = len(design.combinations) * len(design.seeds) * (file.search.trials if file.search else 1)
-        metric = file.metric or (file.search.metric if file.search else None)
-        direction = file.search.direction if file.search and metric == file.search.metric else None
-        index.goal = Goal(metric=metric, direction=direction, target=file.target)
-        index.name, index.backend, index.keys = _name_of(design), design.backend, design.keys
-        index.trials = []
+    def __init__(self, design: Design, folder: SweepFolder) -> None:
+        self.design, self.folder, self.progress = design, folder, design.request.progress
+        self.changed: dict[str, None] = {}
+        """What has changed since trials that had succeeded."""
+        self._names: dict[str, str] = {}
+        index, path = folder.index, design.study.path
+        index.name = path.parent.name if path.stem.lower() in ("study", "sweep") else path.stem
+        index.backend, index.goal, index.keys, index.trials = (
+            design.request.place,
+            design.goal,
+            design.keys,
+            [],
+        )
 
-    def add(self, settings: Settings, seed: int) -> SweepTrial:
-        """List a trial, with what earlier commands made of it."""
-        trial = SweepTrial(name=trial_name(settings, seed), settings=settings, seed=seed)
-        attempts = self.folder.attempts.get(self._fingerprint(trial), []) if self.folder.attempts else []
-        if attempts:
-            self._note(trial, next((each for each in attempts if each.status == "succeeded"), attempts[-1]))
-        with self._lock:
-            self.folder.index.trials.append(trial)
+    def add(self, settings: Settings, seed: int, pruning: str | None = None) -> Trial | None:
+        """List a trial, with what earlier commands made of it. Return None if its spec is listed already."""
+        spec = self.design.request.spec(self.design.overrides(settings, seed), seed)
+        if spec.identity in self._names:
+            return None
+        listed = SweepTrial(name=trial_name(settings, seed), settings=settings, seed=seed)
+        trial, self._names[spec.identity] = Trial(listed=listed, spec=spec, pruning=pruning), listed.name
+        self.folder.index.trials.append(listed)
+        runs, changed = self.folder.earlier_runs(spec, self.design.request.options.workers)
+        # A run that was pruned under another rule, or that is now wanted whole, is no result.
+        runs = [
+            run
+            for run in runs
+            if run.status != "pruned" or (pruning and run.manifest.trials[0].pruning in (None, pruning))
+        ]
+        if runs:
+            self._note(trial, next((run for run in runs if run.status == "succeeded"), runs[0]))
+        if listed.status == "interrupted":
+            # Not after a failure, whose cause the checkpoint may hold.
+            cut_short = takewhile(lambda run: run.status == "interrupted", runs)
+            trial.resumes = next((run.folder for run in cut_short if is_resumable(run.folder)), None)
+        elif listed.status == "damaged":
+            self.progress.warn(f"{listed.name} runs again: {listed.error}")
+        if not trial.is_done:
+            self.changed |= dict.fromkeys(changed)
         return trial
 
-    def grid(self) -> list[SweepTrial]:
-        """List every trial, and return those that are to run, in order."""
-        trials = [self.add(each, seed) for each in self.design.combinations for seed in self.design.seeds]
-        left = [trial for trial in trials if trial.status != "succeeded"]
-        if self.design.backend == "simulate":
-            # A sweep that is cut short then has every combination.
-            return sorted(left, key=lambda trial: self.design.seeds.index(trial.seed))
-        # Links are shaped again only when these change.
-        return sorted(
-            left, key=lambda trial: repr([v for k, v in trial.settings.items() if "run_config." not in k])
-        )
-
-    def changes(self) -> str:
-        """Say which files differ from those of the latest trial that succeeded."""
-        latest = self.folder.latest_manifest
-        return self._changed_files(latest) if latest else ""
-
-    def run_all(self, tasks: Sequence[Task], trials: int) -> None:
-        """Run the tasks side by side. Raise KeyboardInterrupt or `CannotGoOn` if they are cut short."""
+    def run(self, planners: Sequence[Planner], backend: Backend) -> None:
+        """Raise KeyboardInterrupt or `CannotGoOn` if the trials are cut short."""
         self.folder.save()
-        slots = self.runner.start(trials)
-        title = f"Running {counted(trials, 'trial')}" + f", {slots} at a time" * (slots > 1)
-        with interrupts.deferred(), self.progress.step(title):
-            if self.design.backend == "simulate":
-                self._in_threads(tasks, slots)
-            else:
-                # Only the main thread hears Ctrl-C, which must reach the tasks on the hosts.
-                for task in tasks:
-                    self._unless_stopping(task)
-        if self.runner.stopping.is_set():
-            self.runner.check_can_go_on()
+        left = sum(each.left for each in planners)
+        if done := sum(each.status in ("succeeded", "pruned") for each in self.folder.index.trials):
+            self.progress.note(f"{done:,} of {counted(done + left, 'trial')} done already.")
+        if not left:
+            return
+        if self.changed:
+            self.progress.note(f"Changed since the last trial: {listing(self.changed, 3)}")
+        backend.start(left)
+        title = f"Running {counted(left, 'trial')}" + (
+            f", {backend.slots} at a time" if backend.slots > 1 else ""
+        )
+        with interrupts.deferred(), self.progress.step(title), ThreadPoolExecutor(backend.slots) as pool:
+            try:
+                self._loop(deque(planners), backend, pool, done + left)
+            except BaseException:
+                backend.stopping.set()
+                raise
+        if backend.stopping.is_set():
+            backend.check_can_go_on()
             raise KeyboardInterrupt
 
-    def run(self, listed: SweepTrial, should_stop: Callable[[dict[str, Any]], bool] | None = None) -> None:
-        self.runner.check_can_go_on()
-        fingerprint, began, is_pruned = self._fingerprint(listed), time.monotonic(), threading.Event()
-        overrides = self._overrides(listed)
-        earlier = [
-            each.folder for each in self.folder.attempts.get(fingerprint, []) if is_resumable(each.folder)
-        ]
-
-        def prunes(line: dict[str, Any]) -> bool:
-            if should_stop and should_stop(line):
-                is_pruned.set()
-            return is_pruned.is_set()
-
-        trial = Trial(
-            self.folder.new_attempt(listed.name),
-            self.runner.app_dir,
-            self.design.scenario_with(overrides),
-            overrides,
-            listed.seed,
-            # After a failure, the checkpoint may hold its cause.
-            resumes=earlier[-1] if earlier and listed.status == "interrupted" else None,
-            fingerprint=fingerprint,
-            should_stop=prunes,
-        )
-        with self._shown_as_running(listed.name):
-            results = self.runner.run(trial, self._quiet).results
-        conditions = results.manifest.trials[0]
-        conditions.pruned = is_pruned.is_set() and results.manifest.status == "interrupted"
-        if changed := results.manifest.inputs and self._changed_files(results.manifest):
-            self._quiet.warn(f"{changed} changed during the sweep, so later trials will run again next time")
-            conditions.fingerprint = None
-        if conditions.pruned or changed:
-            results.save()
-        self._note(listed, Attempt.of(trial.folder, results.manifest))
-        self.folder.save()
-        if listed.status == "interrupted":
-            self.runner.stopping.set()
-        self._announce(listed, time.monotonic() - began)
-
-    def _in_threads(self, tasks: Sequence[Task], slots: int) -> None:
-        with ThreadPoolExecutor(slots) as pool:
-            futures = [pool.submit(self._unless_stopping, task) for task in tasks]
+    def _loop(self, planners: deque[Planner], backend: Backend, pool: ThreadPoolExecutor, size: int) -> None:
+        running: dict[Future[float], tuple[Planner, Trial]] = {}
+        quiet = TrialProgress(self.progress)
+        while True:
+            while (
+                len(running) < backend.slots
+                and not backend.stopping.is_set()
+                and (pair := _next_of(planners))
+            ):
+                backend.check_can_go_on()
+                quiet.show_running([trial.listed.name for _, trial in (*running.values(), pair)])
+                if backend.slots > 1:
+                    running[pool.submit(self._attempt, pair[1], backend, quiet)] = pair
+                else:
+                    # In this thread, which alone hears Ctrl-C.
+                    future: Future[float] = Future()
+                    running[future] = pair
+                    future.set_result(self._attempt(pair[1], backend, quiet))
+            if not running:
+                return
             try:
                 with interrupts.allowed():
-                    waited = wait(futures, return_when=FIRST_EXCEPTION)
-                if waited.not_done:
-                    self.runner.stopping.set()
+                    wait(running, return_when=FIRST_COMPLETED)
             except KeyboardInterrupt:
-                self.runner.stopping.set()
-        for future in futures:
-            future.result()
+                backend.stopping.set()
+            for future in [each for each in running if each.done()]:
+                planner, trial = running.pop(future)
+                seconds = future.result()
+                planner.ended(trial)
+                self._announce(trial, seconds, size)
 
-    def _unless_stopping(self, task: Task) -> None:
-        if not self.runner.stopping.is_set():
-            task()
-
-    @contextmanager
-    def _shown_as_running(self, name: str) -> Iterator[None]:
-        with self._lock:
-            self._running[name] = None
-            self._quiet.shows_detail = len(self._running) == 1
-            self.progress.waiting(listing(self._running, 2))
-        try:
-            yield
-        finally:
-            with self._lock:
-                del self._running[name]
-
-    def _announce(self, trial: SweepTrial, seconds: float) -> None:
-        training = training_of(trial, self.folder.path, [])
-        metrics = metrics_in([training] if training else [])[:2] if trial.status == "succeeded" else []
-        figures = " ".join(f"{each[1]}={training.last(each):.4g}" for each in metrics if training)
-        cause = trial.error.strip().rpartition("\n")[2][:200]
-        rounds = f"after {counted(len(training.rounds) if training else 0, 'round')}"
-        outcome = {"succeeded": figures, "failed": f"failed: {cause}"}.get(
-            trial.status, f"{trial.status} {rounds}"
+    def _attempt(self, trial: Trial, backend: Backend, progress: TrialProgress) -> float:
+        began, folder = time.monotonic(), self.folder.new_attempt(trial.listed.name)
+        attempt = Attempt(
+            folder=folder,
+            resumes=trial.resumes,
+            is_trial=True,
+            pruning=trial.pruning,
+            should_stop=trial.should_stop,
         )
+        backend.run(trial.spec, attempt, progress)
+        self._note(trial, read_run(folder))
+        self.folder.save()
+        if trial.listed.status == "interrupted":
+            backend.stopping.set()
+        return time.monotonic() - began
+
+    def _note(self, trial: Trial, run: Run) -> None:
+        trial.run, folder = run, str(run.folder.relative_to(self.folder.path))
+        trial.listed.status, trial.listed.error, trial.listed.folder = run.status, run.error, folder
+
+    def _announce(self, trial: Trial, seconds: float, size: int) -> None:
+        listed, trainings = trial.listed, trial.run.trainings[:1] if trial.run else []
+        outcome = f"{listed.status} after {counted(sum(len(each.rounds) for each in trainings), 'round')}"
+        if listed.status == "failed":
+            outcome = f"failed: {listed.error.strip().splitlines()[-1][:200]}" if listed.error else "failed"
+        elif listed.status == "succeeded":
+            figures = [
+                f"{metric[1]}={each.last(metric):.4g}"
+                for each in trainings
+                for metric in metrics_in([each])[:2]
+            ]
+            outcome = " ".join(
+                figures
+                + [f"({each.failed:,} of {each.asked:,} replies failed)" for each in trainings if each.failed]
+            )
         done = Counter(each.status for each in self.folder.index.trials)
-        title = f"{done['succeeded'] + done['pruned']}/{self.size} {trial.name}"
-        self.progress.task(title, outcome, seconds, trial.status in ("failed", "interrupted"))
-
-    def _note(self, trial: SweepTrial, attempt: Attempt) -> None:
-        trial.status, trial.error = attempt.status, attempt.error
-        trial.folder = str(attempt.folder.relative_to(self.folder.path))
-
-    def _overrides(self, trial: SweepTrial) -> Settings:
-        return self.runner.overrides(self.design.overrides(trial.settings, trial.seed))
-
-    def _fingerprint(self, trial: SweepTrial) -> str:
-        return digest([self._shared_digest, self.runner.effect(self._overrides(trial)), trial.seed])
-
-    def _changed_files(self, manifest: Manifest) -> str:
-        theirs = files_that_matter(self.design, self.runner.app_dir, manifest.inputs)
-        return listing(
-            sorted({name.partition("/")[2] for name, _ in theirs.items() ^ self._files.items()}), 3
-        )
-
-    @cached_property
-    def _files(self) -> dict[str, str | None]:
-        inputs = hash_inputs(self.design.scenario, self.runner.app_dir)
-        return files_that_matter(self.design, self.runner.app_dir, inputs)
-
-    @cached_property
-    def _shared_digest(self) -> str:
-        return digest([self.design.backend, self._files, self.runner.environment_digest()])
+        title = f"{done['succeeded'] + done['pruned']}/{size} {listed.name}"
+        self.progress.task(title, outcome, seconds, not trial.is_done)
 
 
-class _TrialProgress(Progress):
-    """Keeps a trial's own lines off the screen, and shows each warning once."""
-
-    def __init__(self, shown: Progress, shows_notes: bool) -> None:
-        self._shows_notes = shows_notes
-        self._shown, self._warnings = shown, set[str]()
-        self.shows_detail = False
-
-    @contextmanager
-    def step(self, title: str) -> Iterator[None]:
-        self.waiting(title)
-        yield
-
-    def waiting(self, detail: str) -> None:
-        if self.shows_detail:
-            self._shown.waiting(detail)
-
-    def note(self, text: str) -> None:
-        if self._shows_notes:
-            self._shown.note(text)
-
-    def warn(self, text: str) -> None:
-        summary = text.partition("\n")[0]
-        # Each trial's clients fail in other rounds, for the same few causes.
-        if (key := re.sub(r"^\d+ clients? failed in round \d+", "", summary)) not in self._warnings:
-            self._warnings.add(key)
-            self._shown.warn(summary)
+def _next_of(planners: deque[Planner]) -> tuple[Planner, Trial] | None:
+    """Ask them in turn, so that a sweep which is cut short has served them alike."""
+    for _ in range(len(planners)):
+        planners.rotate(-1)
+        if trial := planners[-1].next_trial():
+            return planners[-1], trial
+    return None
 
 
-def _name_of(design: Design) -> str:
-    path = design.study.path
-    return path.parent.name if path.stem.lower() in ("study", "sweep") else path.stem
+class Grid:
+    """Each combination with each seed."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        design, self._waiting = sweep.design, deque[Trial]()
+        by_links: dict[str, list[Trial]] = {}
+        for settings in design.combinations:
+            trials = [sweep.add(settings, seed) for seed in design.seeds]
+            if not any(trials):
+                sweep.progress.warn(
+                    f"{trial_name(settings, design.seeds[0])} is left out: an earlier trial is the same"
+                )
+            links = repr([value for key, value in settings.items() if key.startswith(("env.", "app_conf"))])
+            by_links.setdefault(links, []).extend(each for each in trials if each and not each.is_done)
+        # Links take time to shape. Within that, a sweep that is cut short should have every combination.
+        for own in by_links.values():
+            self._waiting += sorted(own, key=lambda trial: design.seeds.index(trial.listed.seed))
+
+    @property
+    def left(self) -> int:
+        return len(self._waiting)
+
+    def next_trial(self) -> Trial | None:
+        return self._waiting.popleft() if self._waiting else None
+
+    def ended(self, trial: Trial) -> None:
+        """Its plan does not depend on results."""

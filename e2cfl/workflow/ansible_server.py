@@ -13,7 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from e2cfl.child import Child
+from e2cfl.errors import UsageError
+from e2cfl.system.child import Child
+from e2cfl.system.invocation import switch
 from e2cfl.workflow.facts import Gathering
 
 _DEFAULTS = {
@@ -43,6 +45,15 @@ def start_ansible(module: Sequence[str], environment: Mapping[str, str], log: Pa
 class AnsibleOptions:
     forks: int | None = None
     stock: bool = False  # leaves out all that makes Ansible faster
+
+    @classmethod
+    def from_environment(cls) -> "AnsibleOptions":
+        forks = os.environ.get("E2C_ANSIBLE_FORKS", "").strip()
+        if forks and not (forks.isdecimal() and int(forks)):
+            raise UsageError(
+                "ansible_forks", f"E2C_ANSIBLE_FORKS is {forks!r}", "write a whole number, 1 or more"
+            )
+        return cls(int(forks) if forks else None, switch("stock_ansible"))
 
 
 class _Server:

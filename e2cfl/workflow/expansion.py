@@ -2,14 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 from e2cfl.scenario.workflow import Entry, Phase, Task
 from e2cfl.workflow.groupings import ResolvedEntry
 from e2cfl.workflow.members import Member
 
-Visibility = Literal["hidden", "step", "log"]
-"""What the screen shows of a task that succeeds: nothing, a line at its end, or what it prints."""
+ROLE = "e2cfl_role"
+"""The variable in which a task that e2cfl writes has its `Role`."""
+Role = Literal["hidden", "step", "follow", "close", "carry-on", "verdict"]
+"""Of a task that succeeds, the screen shows nothing; for `step` a line, and for `follow` what it prints.
+
+`follow` and `close` watch work that outlasts their connection. The last two let finalize try every task.
+"""
+
 WARNING, DETAIL = "warning: ", "INFO :"
 """A generated task's lines that begin so are shown as warnings, or only with --verbose."""
 
@@ -22,7 +28,7 @@ class GeneratedPlay:
     on_all_members: bool
     """Otherwise it runs on the entry's own hosts alone."""
     variables: dict[str, Any]
-    tasks: Sequence[tuple[Task, Visibility]]
+    tasks: Sequence[Task]
 
 
 @dataclass(frozen=True)
@@ -33,22 +39,19 @@ class Connection:
     port: int
 
 
-class Expansion(Protocol):
-    @property
-    def entry(self) -> Entry: ...
+@dataclass(frozen=True, kw_only=True)
+class Expansion:
+    entry: Entry
+    group: str
+    """The name of its members' group in the inventory."""
+    members: list[Member]
+    connections: list[Connection]
+    """Those that its plays are sure to need."""
+    plays: Callable[[Phase], list[GeneratedPlay]]
 
-    @property
-    def group(self) -> str:
-        """The name of its members' group in the inventory."""
 
-    @property
-    def members(self) -> list[Member]: ...
-
-    @property
-    def connections(self) -> list[Connection]:
-        """Those that its plays are sure to need."""
-
-    def plays(self, phase: Phase) -> list[GeneratedPlay]: ...
+def with_role(task: Task, role: Role) -> Task:
+    return task | {"vars": task.get("vars", {}) | {ROLE: role}}
 
 
 Expand = Callable[[Sequence[ResolvedEntry]], Sequence[Expansion]]

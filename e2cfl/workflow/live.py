@@ -6,11 +6,11 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from e2cfl.child import Child
 from e2cfl.deployment.ssh import Ssh
 from e2cfl.errors import E2cflError
-from e2cfl.files import private_folder
-from e2cfl.patching import mismatch
+from e2cfl.system.child import Child
+from e2cfl.system.files import private_folder
+from e2cfl.system.patching import mismatch
 
 _STOCK_IMPORT = "from ansible.module_utils.basic import AnsibleModule\n"
 

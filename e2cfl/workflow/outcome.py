@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from e2cfl.masking import masked
 from e2cfl.results.manifest import Failure as Failure
 from e2cfl.results.manifest import HostOutcome as HostOutcome
 from e2cfl.results.manifest import TaskOutcome as TaskOutcome
+from e2cfl.system.masking import masked
 
 _SHOWN_LINES = 15
 
@@ -16,6 +16,8 @@ class Outcome:
     tasks: list[TaskOutcome] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     interrupted: bool = False
+    leaves_work_running: bool = False
+    """A connection dropped, and what it followed goes on."""
 
 
 def last_lines(text: str, count: int = _SHOWN_LINES) -> str:

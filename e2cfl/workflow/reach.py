@@ -9,12 +9,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
 
-from e2cfl import timeouts
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.ssh import Ssh
 from e2cfl.errors import E2cflError
-from e2cfl.parallel import in_parallel
 from e2cfl.progress import Progress
+from e2cfl.system import timeouts
+from e2cfl.system.parallel import in_parallel
 from e2cfl.workflow.expansion import Expansion
 from e2cfl.workflow.groupings import ResolvedEntry
 from e2cfl.workflow.members import Member

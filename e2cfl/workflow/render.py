@@ -1,7 +1,7 @@
 """An inventory, and a playbook for each phase, as ordinary Ansible."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -16,15 +16,13 @@ from e2cfl.scenario.load import Scenario
 from e2cfl.scenario.problems import Position
 from e2cfl.scenario.tasks import BLOCK_SECTIONS
 from e2cfl.scenario.workflow import Entry, Phase, Task
-from e2cfl.workflow.expansion import Expansion, Visibility
+from e2cfl.workflow.expansion import Expansion, with_role
 from e2cfl.workflow.groupings import ResolvedEntry, resolve_entries
 from e2cfl.workflow.members import Member
 from e2cfl.workflow.yaml_text import literal, to_yaml
 
 INVENTORY = "inventory.yml"
 EXTRA_VARIABLES = "extra-vars"
-CARRY_ON = "e2cfl: note the failure and carry on"
-VERDICT = "e2cfl: fail if a task did"
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,6 @@ class Playbook:
     entries: tuple[Entry, ...]  # one for each play
     source: Path
     lines: tuple[str, ...] = field(repr=False)
-    visibility: Mapping[str, Visibility] = field(default_factory=dict)  # of the generated tasks, by name
 
     @property
     def extra_variables(self) -> Path:
@@ -114,10 +111,8 @@ class Renderer:
         ]
         plays = [play for _, play in pairs]
         file, text = self._write(name, "playbook.yml.j2", phase=phase, source=source.name, plays=plays)
-        generated = [pair for each in self._expansions for play in each.plays(phase) for pair in play.tasks]
-        visibility = {task["name"]: shown for task, shown in generated}
         entries = tuple(entry for entry, _ in pairs)
-        playbook = Playbook(file, phase, entries, source, tuple(text.split("\n")), visibility)
+        playbook = Playbook(file, phase, entries, source, tuple(text.split("\n")))
         playbook.extra_variables.parent.mkdir(exist_ok=True)
         playbook.extra_variables.write_text(to_yaml(self._globals(phase, run)), encoding="utf-8")
         return playbook
@@ -138,7 +133,7 @@ class Renderer:
                     "environment": entry.play_keywords.get("environment", {}),
                     "vars": entry.section.vars | play.variables,
                 }
-                tasks = [_Node(play.line, task) for task, _ in play.tasks]
+                tasks = [_Node(play.line, task) for task in play.tasks]
                 tasks = [*map(_rescued, tasks)] if is_last else tasks
                 expanded.append(self._play(resolved, keywords, tasks, phase, run))
         return [*expanded, *own] if is_last else [*own, *expanded]
@@ -164,8 +159,12 @@ class Renderer:
             "module_defaults": [rsync, *(defaults if isinstance(defaults, list) else [defaults])],
         }
         if phase == "finalize":
-            verdict = {"name": VERDICT, "ansible.builtin.fail": {}, "when": "e2cfl_failed is defined"}
-            tasks.append(_Node(line, verdict))
+            verdict = {
+                "name": "e2cfl: fail if a task did",
+                "ansible.builtin.fail": {},
+                "when": "e2cfl_failed is defined",
+            }
+            tasks.append(_Node(line, with_role(verdict, "verdict")))
         return _Node(line, keywords, {"tasks": tasks})
 
     def _globals(self, phase: Phase, run: RunVariables) -> dict[str, Any]:
@@ -205,7 +204,11 @@ def _group(resolved: ResolvedEntry) -> str:
 
 
 def _rescued(node: _Node) -> _Node:
-    note = _Node(node.line, {"name": CARRY_ON, "ansible.builtin.set_fact": {"e2cfl_failed": True}})
+    task = {
+        "name": "e2cfl: note the failure and carry on",
+        "ansible.builtin.set_fact": {"e2cfl_failed": True},
+    }
+    note = _Node(node.line, with_role(task, "carry-on"))
     return _Node(node.line, {}, {"block": [node], "rescue": [note]})
 
 

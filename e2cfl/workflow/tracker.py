@@ -11,17 +11,18 @@ from pathlib import Path
 from typing import Any
 
 from e2cfl.errors import listing
-from e2cfl.masking import current_secrets
-from e2cfl.parallel import in_parallel
 from e2cfl.progress import Progress
-from e2cfl.workflow.expansion import DETAIL, WARNING, Visibility
+from e2cfl.system.masking import current_secrets
+from e2cfl.system.parallel import in_parallel
+from e2cfl.workflow.expansion import DETAIL, WARNING, Role
 from e2cfl.workflow.live import LiveCommands, Watcher
 from e2cfl.workflow.outcome import Failure, HostOutcome, Outcome, TaskOutcome, explain, last_lines, printed
-from e2cfl.workflow.render import CARRY_ON, VERDICT, Playbook
+from e2cfl.workflow.render import Playbook
 
 # A command that takes longer has its output shown as it comes, from this many hosts at a time.
 _WATCH_AFTER_SECONDS = 2.0
 _MOST_WATCHED = 8
+_BOOKKEEPING = ("carry-on", "verdict")
 _FAULTS = ("failed", "unreachable", "interrupted")
 
 
@@ -54,6 +55,7 @@ class Tracker:
         self._progress = progress
         self._outcome = outcome
         self._tasks: dict[str, TaskOutcome] = {}
+        self._roles: dict[int, Role | None] = {}
         self._running: dict[str, _Running] = {}
         self._unannounced: TaskOutcome | None = None
         self._watched_so_far, self._last_end = 0, 0.0
@@ -80,7 +82,7 @@ class Tracker:
             since = (
                 running.since if self._watched_so_far < _MOST_WATCHED else max(running.since, self._last_end)
             )
-            slow = time.monotonic() - since > _WATCH_AFTER_SECONDS or self._visibility(running.task) == "log"
+            slow = time.monotonic() - since > _WATCH_AFTER_SECONDS or self._role(running.task) == "follow"
             if slow and running.command_host and not running.watcher and watched < _MOST_WATCHED:
                 running.watcher = self._live.watch(
                     running.command_host, partial(self._show, running.task, host, running)
@@ -117,16 +119,17 @@ class Tracker:
         )
         task = TaskOutcome(event["name"], event["action"], str(origin.file), origin.line, datetime.now(UTC))
         self._tasks[event["task"]] = task
-        if task.name not in (CARRY_ON, VERDICT):
+        self._roles[id(task)] = event.get("role")
+        if self._role(task) not in _BOOKKEEPING:
             self._outcome.tasks.append(task)
             self._unannounced = task
 
-    def _visibility(self, task: TaskOutcome) -> Visibility | None:
-        return self._playbook.visibility.get(task.name)
+    def _role(self, task: TaskOutcome) -> Role | None:
+        return self._roles[id(task)]
 
     def _start(self, task: TaskOutcome, host: str, delegate: str | None) -> None:
-        if task.name not in (CARRY_ON, VERDICT):
-            is_command = task.action in ("command", "shell") and self._visibility(task) != "hidden"
+        if self._role(task) not in _BOOKKEEPING:
+            is_command = task.action in ("command", "shell") and self._role(task) not in ("hidden", "close")
             self._running[host] = _Running(
                 task, self._ssh_names.get(delegate or host) if is_command else None, time.monotonic()
             )
@@ -134,14 +137,14 @@ class Tracker:
             self._show_waiting(task)
 
     def _end(self, task: TaskOutcome, host: str, status: str, result: dict[str, Any]) -> None:
-        if task.name == CARRY_ON:
+        if self._role(task) == "carry-on":
             self._convict(host)
-        if task.name in (CARRY_ON, VERDICT) or host in task.hosts:
+        if self._role(task) in _BOOKKEEPING or host in task.hosts:
             return
         running = self._settle(task, host, status)
         for line in (line for stream in printed(result) for line in stream.splitlines()):
             # Attached to a run that has ended, it tells the rounds too quickly to be watched.
-            is_told = self._visibility(task) == "log" or (self._visibility(task) and line.startswith(WARNING))
+            is_told = self._role(task) == "follow" or (self._role(task) and line.startswith(WARNING))
             if not (running and (running.watcher or is_told)):
                 self._log(host, line)
             elif running.shown[line] > 0:
@@ -155,6 +158,10 @@ class Tracker:
         if status in ("failed", "unreachable"):
             failure = self._failure(task, host, status, *explain(result))
             self._log(host, f"--- {status}: {failure.message}")
+            self._outcome.leaves_work_running |= status == "unreachable" and self._role(task) in (
+                "follow",
+                "close",
+            )
             self._suspects[host] = failure, task.hosts[host]
             task.hosts[host].status = "rescued" if status == "failed" else status
         self._show_waiting(task)
@@ -193,21 +200,21 @@ class Tracker:
             )
             failed = any(by_status[status] for status in _FAULTS)
             is_idle = all(each.status == "skipped" for each in task.hosts.values())
-            if (visibility := self._visibility(task)) == "step" and not failed:
+            if (role := self._role(task)) == "step" and not failed:
                 summary = summary.partition("; skipped")[0]
-            if failed or not visibility or (visibility == "step" and not is_idle):
+            if failed or not role or (role == "step" and not is_idle):
                 self._progress.task(task.name, summary, task.seconds, failed)
 
     def _show(self, task: TaskOutcome, host: str, running: _Running | None, line: str) -> None:
         if running:
             running.shown[line] += 1
-        visibility = self._visibility(task)
-        if visibility and line.startswith(WARNING):
-            self._progress.warn(("" if visibility == "log" else f"{host}: ") + line.removeprefix(WARNING))
-        elif visibility == "step":
+        role = self._role(task)
+        if role and line.startswith(WARNING):
+            self._progress.warn(("" if role == "follow" else f"{host}: ") + line.removeprefix(WARNING))
+        elif role == "step":
             self._progress.waiting(f"{task.name}: {line}")
             self._progress.detail(f"{host} | {line}")
-        elif visibility and line.startswith(DETAIL):
+        elif role and line.startswith(DETAIL):
             self._progress.detail(f"{host} | {line}")
         else:
             self._progress.output(host, line)

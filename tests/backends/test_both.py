@@ -1,23 +1,9 @@
-"""One trial, handed to each backend."""
-
-import json
-from dataclasses import replace
+"""One run, through each backend."""
 
 import numpy as np
 import pytest
 
-from e2cfl.backends.base import Trial
-from e2cfl.backends.hosts.backend import DeployOptions, HostsBackend
-from e2cfl.backends.simulated.backend import SimulatedBackend
-from e2cfl.cli.provisioning import TerminalCallbacks
-from e2cfl.deployment.journal import Journal
-from e2cfl.deployment.plan import make_plan
-from e2cfl.deployment.state import State
-from e2cfl.flower.app import read_app
-from e2cfl.progress import Progress
-from e2cfl.results.names import new_results_folder
-from e2cfl.runtime.common.simulation_request import SimulationOptions
-from e2cfl.scenario.load import load_scenario
+import e2cfl
 from tests.e2e.flower.test_releases import APP, LAYERS, assert_trained
 from tests.e2e.project import Project
 
@@ -28,27 +14,21 @@ WORKFLOW = """
 
 
 @pytest.mark.slow
-def test_they_give_the_same_model_and_the_same_keys_in_the_manifest(tmp_path):
-    scenario, progress = load_scenario(Project(tmp_path).write(WORKFLOW, LAYERS).scenario), Progress()
-    state = State(scenario.folder, False)
-    trial = Trial(tmp_path, APP, scenario, {"run_config.rate": 0.5}, seed=4)
-    plan, options = make_plan(scenario, progress), DeployOptions(destroy=True)
-    folders = []
-    with state.locked():
-        for backend in (
-            SimulatedBackend(read_app(APP), SimulationOptions(clients=3), progress, flwr="1.42"),
-            HostsBackend(plan, Journal.open_or_begin(state), options, progress, TerminalCallbacks(True)),
-        ):
-            folders.append(new_results_folder(scenario.folder))
-            with backend:
-                assert backend.run(replace(trial, folder=folders[-1]), progress).succeeded
+def test_they_give_the_same_model_from_the_same_inputs_and_print_nothing(tmp_path, capfd):
+    scenario = Project(tmp_path).write(WORKFLOW, LAYERS).scenario
+    shared = {"run_config": {"rate": 0.5}, "seed": 4, "report": False}
 
-    for folder in folders:
-        assert_trained(folder, "1.42")
-    assert np.load(folders[0] / "model.npy").tobytes() == np.load(folders[1] / "model.npy").tobytes()
-    simulated, deployed = (json.loads((folder / "manifest.json").read_text()) for folder in folders)
-    assert simulated.keys() == deployed.keys() and simulated["inputs"] == deployed["inputs"]
-    conditions = {"overrides": {"run_config.rate": 0.5}, "seed": 4, "pruned": False}
-    conditions |= dict.fromkeys(["series", "resumes", "fingerprint"])
-    assert simulated["trials"] == [{"backend": "simulated"} | conditions]
-    assert deployed["trials"] == [{"backend": "hosts"} | conditions]
+    runs = [
+        e2cfl.simulate(APP, scenario=scenario, output=tmp_path, **shared),
+        e2cfl.deploy(scenario, APP, **shared),
+    ]
+
+    for run, backend in zip(runs, ("simulated", "hosts"), strict=True):
+        assert_trained(run.folder, "1.42")
+        (trial,) = run.manifest.trials
+        assert (trial.backend, trial.overrides, trial.seed) == (backend, {"run_config.rate": 0.5}, 4)
+    simulated, deployed = (np.load(run.folder / "model.npy").tobytes() for run in runs)
+    assert simulated == deployed
+    simulated, deployed = ([(each.path, each.sha256) for each in run.manifest.inputs] for run in runs)
+    assert simulated == deployed
+    assert runs[1].manifest.phases[-1].name == "destroy" and capfd.readouterr() == ("", "")

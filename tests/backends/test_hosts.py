@@ -5,15 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from e2cfl.backends.base import Trial
-from e2cfl.backends.hosts.backend import DeployOptions, HostsBackend
-from e2cfl.cli.provisioning import TerminalCallbacks
-from e2cfl.deployment.journal import Journal
-from e2cfl.deployment.plan import make_plan
-from e2cfl.deployment.state import State
-from e2cfl.progress import Progress
-from e2cfl.results.names import new_results_folder
-from e2cfl.scenario.load import load_scenario
+import e2cfl
 from tests.e2e.project import Project
 
 WORKFLOW = """
@@ -73,27 +65,12 @@ def test_a_run_by_single_phases_takes_more_app_confs_and_survives_a_failed_secon
     assert project.run("workflow", "launch", "--app_conf", "a").stdout != first
 
 
-def test_one_backend_keeps_its_hosts_from_trial_to_trial_and_past_a_failure(project, monkeypatch):
+def test_a_failure_is_raised_with_its_run_once_the_hosts_are_freed(project, monkeypatch, capfd):
     monkeypatch.setenv("E2C_STATE_DIR", str(project.state))
-    scenario, progress, state = load_scenario(project.scenario), Progress(), State(project.scenario, False)
-    one, two = (new_results_folder(project.scenario) for _ in range(2))
-    trials = [
-        Trial(folder, project.artifacts, scenario, {"app_conf": name})
-        for folder, name in ((one, "bad"), (one, "a"), (two, "b"))
-    ]
-    plan, options, callbacks = (
-        make_plan(scenario, progress),
-        DeployOptions(destroy=True),
-        TerminalCallbacks(True),
-    )
-    with (
-        state.locked(),
-        HostsBackend(plan, Journal.open_or_begin(state), options, progress, callbacks) as backend,
-    ):
-        results = [backend.run(trial, progress) for trial in trials]
 
-    assert [result.succeeded for result in results] == [False, True, True]
-    assert [phase.name for phase in results[1].phases] == ["launch", "finalize"]
-    assert (two / "b/runs").read_text().split() == ["prepare", "bad", "a", "prepare", "b"]
-    assert [manifest_of(folder)["status"] for folder in (one, two)] == ["failed", "succeeded"]
-    assert Journal.open(state) is None
+    with pytest.raises(e2cfl.RunFailed, match="exit code 1") as raised:
+        e2cfl.deploy(project.scenario, project.artifacts, app_conf=["a", "bad", "b"], report=False)
+
+    run = raised.value.result
+    assert run.status == "failed" and (run.folder / "bad/runs").read_text().split() == ["prepare", "a", "bad"]
+    assert not list(project.state.glob("deployments/*/")) and capfd.readouterr() == ("", "")

@@ -12,7 +12,7 @@ from e2cfl.checks.preflight import choose_artifacts
 from e2cfl.checks.review import review, validate
 from e2cfl.deployment.plan import make_plan
 from e2cfl.errors import E2cflError
-from e2cfl.flower.federation import federations_of
+from e2cfl.flower.plays import expansions_of
 from e2cfl.progress import Progress
 from e2cfl.scenario.load import load_scenario
 from e2cfl.workflow.render import RunVariables
@@ -75,7 +75,7 @@ def exercise(folder):
     with suppress(E2cflError):
         scenario = load_scenario(folder)
         run = RunVariables(choose_artifacts(scenario, folder), folder, app_conf="short")
-        render_without_machines(scenario, [run], folder / "rendered", federations_of)
+        render_without_machines(scenario, [run], folder / "rendered", expansions_of)
         list(review(make_plan(scenario, Progress(), rehearsal=True), folder, [], is_deploying=True))
         return True
     return False

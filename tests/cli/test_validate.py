@@ -21,7 +21,6 @@ COPIES = files_of({"tasks": "- copy: {src: '{{ working_dir }}/a.py', dest: /tmp}
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(os, "environ", dict(os.environ))
-    monkeypatch.setattr("e2cfl.interrupts.install", lambda: None)
 
 
 def e2cfl(*arguments):

@@ -18,7 +18,6 @@ ROOT = Path(__file__).parents[2]
 def _in_a_project(tmp_path, monkeypatch):
     monkeypatch.chdir(write(tmp_path, {f"s/{name}": text for name, text in FILES.items()}))
     monkeypatch.setattr(os, "environ", dict(os.environ))
-    monkeypatch.setattr("e2cfl.interrupts.install", lambda: None)
 
 
 def e2cfl(*arguments):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from e2cfl.cli.main import COMMANDS
+from e2cfl.cli.commands import COMMANDS
 from e2cfl.project_templates import TEMPLATES
 from tests.e2e.project import ONE_HOST
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from e2cfl import parallel
 from e2cfl.backends.hosts import watchdog
 from e2cfl.deployment import deadline
 from e2cfl.deployment.journal import Journal
@@ -14,6 +13,7 @@ from e2cfl.deployment.state import State
 from e2cfl.deployment.watchdog_failure import read_failure
 from e2cfl.providers.g5k import api as g5k_api
 from e2cfl.providers.scaleway import waiting
+from e2cfl.system import parallel
 from tests.e2e.clouds.accounts import BOTH, SCALEWAY
 from tests.e2e.project import eventually
 

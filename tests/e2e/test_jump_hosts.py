@@ -8,8 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from e2cfl.keys import ensure_key_pair
 from e2cfl.providers.local.requirements import program
+from e2cfl.system.keys import ensure_key_pair
 from tests.e2e.project import eventually
 
 HOSTS = 4

@@ -32,6 +32,7 @@ except OSError as error:
 def clouds(no_route, tmp_path_factory, monkeypatch):
     # The fakes' firewalls change at once.
     monkeypatch.setenv("E2C_REACH_SECONDS", "1")
+    monkeypatch.setenv("E2C_DEPLOY_YES", "1")
     with clouds_on_real_hosts(tmp_path_factory.mktemp("machines")) as clouds:
         yield clouds
 

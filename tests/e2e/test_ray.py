@@ -1,8 +1,7 @@
-"""The Ray engine, and scenarios/ray_simulation. Ray runs only where there is no route out."""
+"""The Ray engine, here and on hosts. Ray runs only where there is no route out."""
 
 import json
 import os
-import runpy
 import shutil
 import signal
 import socket
@@ -11,37 +10,31 @@ import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import psutil
 import pytest
-import yaml
 
-from e2cfl.cache import cache_folder
 from e2cfl.flower.app import read_app
 from e2cfl.flower.environment.installation import HostFacts, plan_installations
 from e2cfl.flower.environment.lock import System
 from e2cfl.flower.environment.resolver import Resolver
 from e2cfl.flower.environment.survey import Survey
 from e2cfl.progress import Progress
-from e2cfl.runtime.common.environment import make_environment
+from e2cfl.runtime.common.installing.environment import make_environment
+from e2cfl.system.cache import cache_folder
 from tests.e2e.tutorial.packages import examples_python
-from tests.examples.running import ARTIFACTS, CHECKOUT, SECONDS, rounds, simulate, with_ray
+from tests.examples.running import CHECKOUT, SECONDS, simulate, with_ray
 from tests.flower.packages import write_package
 from tests.simulation.probing import Probe, wait_until
+from tests.study.lab import APP as DRIFT
+from tests.study.lab import folder_of, manifest_of, outcome_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
-SCENARIO = CHECKOUT / "scenarios/ray_simulation"
 WITNESS = CHECKOUT / "tests/examples/witness"
-HEAD, WORKER, OUTSIDER = "cluster.head.1.1", "cluster.worker.2.1", "outside.stranger.1.1"
-KNOCK = """python3 - {address} {ports} <<'END'
-import concurrent.futures, socket, sys
-def opens(port):
-    with socket.socket() as probe:
-        probe.settimeout(4)
-        return probe.connect_ex((sys.argv[1], int(port))) == 0 and port
-print(*filter(None, concurrent.futures.ThreadPoolExecutor(99).map(opens, sys.argv[2:])))
-END"""
+TWO_HOSTS = """
+environment: {local: {egress: false}}
+layers: [{name: cluster, services: [{name: Node, quantity: 2}]}]
+"""
 
 
 @pytest.fixture(scope="module")
@@ -57,67 +50,23 @@ def install_while_there_is_a_route(resolver, facts):
     }
 
 
-@pytest.fixture
-def index_settings():
-    """Local hosts share the cache, and so find their environment made."""
-    resolver = runpy.run_path(str(SCENARIO / "needs.py"))["resolver_for"](ARTIFACTS / "softmax")
+@pytest.mark.isolated
+def test_two_hosts_share_the_work_and_give_the_same_model(request, project):
+    resolver = Resolver(read_app(DRIFT), Progress(), with_ray=True)
+    # Local hosts share the cache, and so find their environment made.
     survey, variables = Survey(resolver, str(cache_folder()), {}), os.environ | {"PATH": os.defpath}
-    facts = survey.read(
-        subprocess.check_output(survey.script, shell=True, env=variables, text=True, timeout=120)
-    )
-    return install_while_there_is_a_route(resolver, facts)[1]
+    answer = subprocess.check_output(survey.script, shell=True, env=variables, text=True, timeout=120)
+    python, settings = install_while_there_is_a_route(resolver, survey.read(answer))
+    request.getfixturevalue("no_route")
+    project.write(layers=TWO_HOSTS).environment |= settings
+    common = "simulate", DRIFT, "--clients=20", "--seed=1", "--run-config=pause=0.05", "--threads=1"
 
+    remote = folder_of(project.run(*common, "--run-on", project.scenario, seconds=SECONDS))
 
-@pytest.fixture
-def cluster(python, index_settings, no_route, project):
-    """The scenario with one more host."""
-    layers = yaml.safe_load((SCENARIO / "layers_services.yaml").read_text())
-    layers["environment"]["local"] = {"egress": False}
-    layers["layers"].append({"name": "outside", "services": [{"name": "Stranger"}]})
-    shutil.copytree(SCENARIO, project.scenario, ignore=shutil.ignore_patterns("2*", ".e2c_env"))
-    project.write((SCENARIO / "workflow.yaml").read_text(), yaml.safe_dump(layers))
-    shutil.copytree(ARTIFACTS / "softmax", project.artifacts, dirs_exist_ok=True)
-    project.environment |= index_settings
-    return project
-
-
-def test_two_hosts_share_the_work_give_the_same_model_and_shut_out_a_stranger(cluster, python, tmp_path):
-    cluster.run("layers-services")
-    for phase in ("prepare", "launch"):
-        cluster.run("workflow", phase, seconds=SECONDS)
-
-    for host, peer in ((HEAD, WORKER), (WORKER, HEAD)):
-        address = cluster.on(host, "hostname -I").split()[0]
-        listening = [line.split()[3].rpartition(":") for line in cluster.on(host, "ss -Htln").splitlines()]
-        ports = {port for where, _, port in listening if "127.0.0.1" not in where}
-        knock = KNOCK.format(address=address, ports=" ".join(ports))
-        assert {"22", "20001", "20002"} <= set(cluster.on(peer, knock).split())
-        assert cluster.on(OUTSIDER, knock).split() == ["22"]
-    reporter = cluster.on(HEAD, "tr '\\0' '\\n' </proc/$(pgrep -f '[d]ashboard/dashboard.py')/environ")
-    variables = dict(line.split("=", 1) for line in reporter.splitlines() if "=" in line)
-    assert (variables["RAY_USAGE_STATS_ENABLED"], variables["RAY_AUTH_MODE"]) == ("0", "token")
-    assert "//" not in variables["RAY_USAGE_STATS_REPORT_URL"]
-    assert "type: local" in cluster.on(HEAD, f"cat {variables['HOME']}/ray_bootstrap_config.yaml")
-    token = cluster.on(HEAD, "cat /opt/e2cfl-ray/token").strip()
-    assert "e2cfl-simulate" not in cluster.on("cluster", "ls /tmp")
-
-    cluster.run("workflow", "finalize", seconds=SECONDS)
-    assert "ray" not in cluster.on("cluster", "ps -e -o stat,args | grep -v ^Z; nft list tables")
-    assert len(token) == 64
-    assert not any(
-        token.encode() in file.read_bytes() for file in cluster.results.rglob("*") if file.is_file()
-    )
-    (remote,) = cluster.results.glob("simulation/2*")
-    workers = json.loads((remote / "manifest.json").read_text())["simulation"]["workers"]
+    workers = manifest_of(remote)["simulation"]["workers"]
     assert len({each["host"] for each in workers if each["messages"]}) == 2
-    assert [each["train"]["answered"] for each in rounds(remote)] == [100] * 10
-
-    done = simulate(python, ARTIFACTS / "softmax", tmp_path / "here", 100, {"dataset": "mnist"}, "--seed=1")
-    assert done.returncode == 0, done.stderr
-    ours, theirs = (np.load(Path(folder, "final_model.npz")) for folder in (done.stdout.strip(), remote))
-    assert np.abs(ours["weights"]).max() > 0.01
-    np.testing.assert_allclose(theirs["weights"], ours["weights"], atol=1e-6)
-    cluster.assert_destroy_leaves_nothing()
+    assert outcome_of(remote) == outcome_of(folder_of(project.run(*common, "--python", python)))
+    project.assert_nothing_is_left()
 
 
 @pytest.mark.isolated

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from e2cfl.deployment.journal import Extensions
-from e2cfl.files import write_atomically
+from e2cfl.system.files import write_atomically
 from tests.e2e.project import eventually
 from tests.fakes.real_machines.clouds import require_real_hosts
 

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from e2cfl.runtime.common.errors import RunError
-from e2cfl.runtime.simulation import ray_cluster, ray_engine
-from e2cfl.runtime.simulation.ray_connection import OneTimeListener
+from e2cfl.runtime.simulation.on_ray import cluster, engine
+from e2cfl.runtime.simulation.on_ray.connection import OneTimeListener
 
 
 def node(name, cpus, gpus=0, alive=True):
@@ -36,12 +36,12 @@ GPUS = [node("a", 16), node("b", 4, 1), node("c", 4, 3)]
 )
 def test_workers_are_shared_among_nodes_by_their_size(listed, options, workers):
     order = SimpleNamespace(**{"clients": 100, "workers": None, "gpus": None} | options)
-    assert {each.name: each.workers for each in ray_cluster.chosen(listed, order)} == workers
+    assert {each.name: each.workers for each in cluster.chosen(listed, order)} == workers
 
 
 def test_a_cluster_with_no_cpu_is_refused():
     with pytest.raises(RunError, match="No node"):
-        ray_cluster.chosen([node("head", 0)], SimpleNamespace(gpus=None))
+        cluster.chosen([node("head", 0)], SimpleNamespace(gpus=None))
 
 
 def test_only_the_secret_opens_a_connection():
@@ -63,12 +63,12 @@ def test_nodes_get_the_app_without_its_venvs_results_and_settings(tmp_path):
         (tmp_path / name).write_text(name)
     (tmp_path / "linked.py").symlink_to("app.py")
     (tmp_path / "data/loop").symlink_to(tmp_path)
-    sent = {name: data for name, (data, _) in ray_engine.read_files({"app": tmp_path}).items()}
+    sent = {name: data for name, (data, _) in engine.read_files({"app": tmp_path}).items()}
     assert sent == {"app/app.py": b"app.py", "app/linked.py": b"app.py", "app/data/a.csv": b"data/a.csv"}
 
 
 def test_a_huge_app_is_refused_before_it_is_read(tmp_path):
     with (tmp_path / "data").open("wb") as file:
-        file.truncate(ray_engine.MOST_APP_BYTES + 1)
+        file.truncate(engine.MOST_APP_BYTES + 1)
     with pytest.raises(RunError, match="holds more than 1 GB"):
-        ray_engine.read_files({"app": tmp_path})
+        engine.read_files({"app": tmp_path})

@@ -17,7 +17,7 @@ from e2cfl.flower.environment.lock import System
 from e2cfl.flower.environment.resolver import Resolver
 from e2cfl.flower.environment.survey import Survey
 from e2cfl.progress import Progress
-from e2cfl.runtime.common.environment import activation, make_environment
+from e2cfl.runtime.common.installing.environment import activation, make_environment
 from tests.flower.packages import private_index, write, write_package, write_wheel
 
 COMPONENTS = 'tool.flwr.app.components = {serverapp = "demo:server", clientapp = "demo:client"}'
@@ -150,7 +150,7 @@ def test_an_app_under_src_is_installed_too_and_its_edits_need_no_build(lab):
     for value in ("1", "2"):
         write_package(lab.app, "demo", f"VALUE = {value}", ["flwr"], COMPONENTS)
         assert lab.evaluate("_('demo').VALUE, _('importlib.metadata').version('demo')") == f"{value} 1.0"
-        built.add(*lab.installation.order["own"])
+        built.add(*lab.installation.order.own)
     assert len(built) == 1
 
 

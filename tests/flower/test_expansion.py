@@ -14,6 +14,7 @@ from e2cfl.flower.app import read_app
 from e2cfl.flower.bundle import write_bundle
 from e2cfl.flower.certificates import Authority
 from e2cfl.flower.federation import Site, federations_of
+from e2cfl.flower.plays import expansions_of
 from e2cfl.scenario.load import load_scenario
 from e2cfl.workflow.groupings import resolve_entries
 from e2cfl.workflow.members import members_of, placeholder_hosts
@@ -53,8 +54,8 @@ def federation_of(scenario, hosts):
 
 def test_it_mixes_with_hand_written_tasks_and_points_at_its_own_line(scenario, tmp_path):
     run = RunVariables(tmp_path, tmp_path)
-    check_syntax(scenario, run, federations_of)
-    _, (prepare, _, finalize) = render_without_machines(scenario, [run], tmp_path / "out", federations_of)
+    check_syntax(scenario, run, expansions_of)
+    _, (prepare, _, finalize) = render_without_machines(scenario, [run], tmp_path / "out", expansions_of)
     names = [[play["name"] for play in yaml.safe_load(each.file.read_text())] for each in (prepare, finalize)]
     assert names == [["edge", "cloud", "Flower"], ["Flower", "cloud"]]
     line = next(number for number, text in enumerate(prepare.lines, 1) if "Install Flower" in text)

@@ -4,7 +4,7 @@ import csv
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
-from e2cfl.report.page import write_report
+import e2cfl
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -14,7 +14,7 @@ class Page(HTMLParser):
         super().__init__()
         self.path = folders[-1].path / "report.html"
         self.files = self.path.with_name("report-files")
-        write_report([folder.path for folder in folders], self.path)
+        e2cfl.report(*[folder.path for folder in folders], output=self.path)
         self.tags, self.links, self.text = set(), [], ""
         self.feed(self.path.read_text(encoding="utf-8"))
 

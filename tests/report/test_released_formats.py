@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from e2cfl.report.page import write_report
-from e2cfl.report.reading.run import read_runs
+import e2cfl
+from e2cfl.reporting.reading.run import with_details
+from e2cfl.results.run import read_runs
 
 FOLDERS = sorted(Path(__file__).with_name("results-format-1").iterdir())
 
@@ -31,11 +32,11 @@ def test_the_manifest_and_the_rounds_open_whole(folder):
 
 
 def test_links_and_monitoring_open_and_both_runs_are_compared(tmp_path):
-    deployment, _ = read_runs(FOLDERS)
+    deployment = with_details(read_runs(FOLDERS)[0])
     (link,) = deployment.links
     assert [round(each.bits_per_second / 1e6) for each in link.measured] == [48, 47]
     for host in ("cloud.server.1.1", "edge.client.1.1"):
         rows = (FOLDERS[0] / f"monitoring-data/{host}.csv").read_text().splitlines()[1:]
         assert len(deployment.monitoring.hosts[host]["cpu_percent"]) == len(rows)
-    write_report(FOLDERS, tmp_path / "both.html")
+    e2cfl.report(*FOLDERS, output=tmp_path / "both.html")
     assert "2 succeeded" in (tmp_path / "both.html").read_text()

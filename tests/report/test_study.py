@@ -11,10 +11,10 @@ from contextlib import closing
 import pytest
 from click.testing import CliRunner
 
+import e2cfl
 from e2cfl.cli.main import cli
-from e2cfl.report.conditions import Spread
-from e2cfl.report.study.comparison import half_interval
-from e2cfl.report.study.latex import escaped
+from e2cfl.reporting.study.curves import charts_of
+from e2cfl.reporting.study.latex import escaped
 from e2cfl.results.sweep import SWEEP, Goal, SweepIndex, SweepTrial
 from tests.report.folders import MARKUP, Folder
 
@@ -30,7 +30,7 @@ def sweep(tmp_path):
             has_failed = seed >= len(curves)
             folder = Folder(tmp_path / f"trials/{number}-{seed}/1", hosts=0)
             folder.train([9.0] if has_failed else curves[seed], seconds=2, metric="top_1 accuracy").simulate(
-                [1]
+                [1], seed
             )
             file = folder.path / "metrics.jsonl"
             file.write_text(
@@ -59,9 +59,9 @@ def test_the_table_averages_the_runs_that_succeeded_and_counts_the_others(sweep)
     run("report", sweep, "--paper")
 
     assert [list(row.values())[1:] for row in rows(sweep / "report-files/table.csv")] == [
-        ["3", "0.800 ± 0.200", "2.00 ± 1.00", "4.00 ± 2.00", "2.00 ± 1.00"],
-        ["2 (1 failed)", "0.300 ± 0.000", "(0 of 2)", "(0 of 2)", "(0 of 2)"],
-        ["0 (3 failed)", "", "", "", ""],
+        ["3", "0.800 ± 0.200", "2.00 ± 1.00", "4.00 ± 2.00", "1.20 ± 0.60", "0.800 ± 0.400"],
+        ["2 (1 failed)", "0.300 ± 0.000", *["reached by 0 of 3"] * 4],
+        ["0 (3 failed)", "", "", "", "", ""],
     ]
     assert [row["server.top_1 accuracy"] for row in rows(sweep / "trials.csv")][3:6] == ["0.3", "0.3", ""]
     page = (sweep / "report.html").read_text()
@@ -105,9 +105,10 @@ def test_the_table_compiles(sweep):
     assert done.returncode == 0, done.stdout[-2000:]
 
 
-@pytest.mark.parametrize(("count", "t"), [(2, 12.706), (11, 2.228), (12, 2.201), (31, 2.042), (121, 1.980)])
-def test_a_band_is_students_interval(count, t):
-    assert half_interval(Spread(count, 0, count**0.5)) == pytest.approx(t, abs=0.003)
+def test_every_band_is_one_deviation(sweep):
+    study = e2cfl.load(sweep)
+    chart = next(charts_of(study.table(Goal()))).chart
+    assert chart.curves[0].samples[-1] == pytest.approx((3, 0.8, 0.6, 1.0))
 
 
 def test_plain_results_folders_give_a_paper_too_and_an_unknown_metric_is_named(sweep):

@@ -12,12 +12,12 @@ from tests.simulation.probing import Probe
 @pytest.mark.parametrize(
     ("options", "edit", "code", "expected"),
     [
-        (["--clients=0"], None, 2, "1<=x<=1000000"),
-        (["--workers=2", "--workers-per-gpu=2"], None, 2, "not both"),
-        (["--workers-per-gpu=many"], None, 2, "auto, or a number"),
+        (["--clients=0"], None, 2, "from 1 to 1,000,000"),
+        (["--workers=2", "--workers-per-gpu=2"], None, 2, "one of the two"),
+        (["--workers-per-gpu=many"], None, 2, "auto, or one from"),
         (["--worker-memory=4"], None, 2, "like 500MB or 4GB"),
-        (["--gpus=0,0"], None, 2, "each GPU once"),
-        (["--address=head:6379"], None, 2, "needs --engine ray"),
+        (["--gpus=0,0"], None, 2, "with each once"),
+        (["--address=head:6379", "--engine=local"], None, 2, "needs the engine `ray`"),
         (["--run-config=round=3"], None, 1, "no setting 'round'\n  did you mean 'rounds'?"),
         (["--run-config=rounds"], None, 1, "'rounds' is not key=value"),
         (["--run-config=name='open"], None, 1, "No closing quotation"),
@@ -30,15 +30,14 @@ from tests.simulation.probing import Probe
         ([], ("flwr>=1.25", "flwr<1.13"), 1, "too old for simulate"),
         (["--flwr=1.12"], None, 1, "Flower 1.12 is too old"),
         (["--flwr=latest"], None, 2, "like 1.36"),
-        (["--flwr=1.36", "--python=python"], None, 2, "not both"),
-        (["--quorum=half"], None, 2, "or all"),
+        (["--flwr=1.36", "--python=python"], None, 2, "one of the two"),
+        (["--quorum=half"], None, 2, "or 'all'"),
         (["--run-config=rounds=many"], None, 1, "'rounds' is 'many'; write it like 2"),
         ([], ("name = ", "requires-python = '<3.10'\nname = "), 1, "needs Python <3.10"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_made(tmp_path, monkeypatch, options, edit, code, expected):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("e2cfl.interrupts.install", lambda: None)
     file = Probe(tmp_path, None).app / "pyproject.toml"
     file.write_text(file.read_text().replace(*edit or ("", ""), 1))
 

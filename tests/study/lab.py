@@ -7,10 +7,12 @@ from pathlib import Path
 
 import yaml
 
+import e2cfl
 from tests.e2e.project import Project
 from tests.e2e.tutorial.packages import flower_python
 
 APP = Path(__file__).with_name("app")
+LEDGER = APP.with_name("ledger")
 LAYERS = """
 layers:
   - {name: cloud, services: [{name: Server}]}
@@ -19,9 +21,9 @@ layers:
 
 
 class Lab(Project):
-    def __init__(self, folder):
+    def __init__(self, folder, app=APP):
         super().__init__(folder)
-        shutil.copytree(APP, self.artifacts, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(app, self.artifacts, ignore=shutil.ignore_patterns("__pycache__"))
         self.python = flower_python("1.42.0")
         self.output = folder / "study-results"
         self.environment["CUDA_VISIBLE_DEVICES"] = ""
@@ -30,6 +32,13 @@ class Lab(Project):
         keys = {"app": "artifacts", "clients": 4, "simulate": {"python": str(self.python)}} | keys
         (self.folder / "study.yaml").write_text(yaml.safe_dump(keys, sort_keys=False))
         return self
+
+    def call(self, **keywords):
+        """Run the study through the API, which spares a Python's start."""
+        return e2cfl.sweep(self.folder / "study.yaml", **keywords)
+
+    def edit(self, name, old, new):
+        (self.artifacts / name).write_text((self.artifacts / name).read_text().replace(old, new))
 
     def sweep(self, *options, code=0):
         return self.run("sweep", "study.yaml", *options, code=code, seconds=600)

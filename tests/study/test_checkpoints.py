@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from e2cfl.flower.checkpoints import checkpoint_in, index_of
-from e2cfl.report.reading.run import read_runs
+from e2cfl.results.run import read_runs
 from tests.e2e.flower import test_releases
 from tests.e2e.project import eventually
 from tests.study.lab import figures_of, folder_of, manifest_of, outcome_of

@@ -8,12 +8,11 @@ import yaml
 from click.testing import CliRunner
 
 from e2cfl.checks.schema import json_schema
+from e2cfl.checks.study import check_study
 from e2cfl.cli.main import cli
 from e2cfl.scenario.load import load_scenario
 from e2cfl.scenario.problems import InvalidScenario
-from e2cfl.study.checks import check_study
 from e2cfl.study.folder import trial_name
-from e2cfl.study.simulated import simulated_overrides
 from tests.study.lab import APP
 
 LAYERS = (
@@ -65,12 +64,36 @@ include: [{run_config.stateful: no}, {clients: 2, run_config.lr: 1, run_config.s
     jsonschema.validate(yaml.safe_load(text), json_schema("study"))
 
 
+def test_a_value_means_what_was_typed(write, tmp_path):
+    text = """clients: 2
+vary: {run_config.strategy: [no, 1.1, 1.10, 007, 1e3, 1:30], run_config.rounds: [010,16,32]}
+fixed: {run_config.stateful: off, run_config.lr: .5}
+"""
+    design, _ = check_study(write(text))
+    assert [each["run_config.strategy"] for each in design.combinations[::3]] == [
+        "no",
+        "1.1",
+        "1.10",
+        "007",
+        "1e3",
+        "1:30",
+    ]
+    assert [each["run_config.rounds"] for each in design.combinations[:3]] == [10, 16, 32]
+    assert design.overrides({}, 0) == {"run_config.stateful": False, "run_config.lr": 0.5}
+
+    (tmp_path / "s/workflow.yaml").write_text(
+        WORKFLOW.replace("{rounds:", "{strategy: 1.10, stateful: no, rounds:")
+    )
+    config = check_study(write("scenario: s"))[0].request.draft({"env.rate": "1mbit"}).run_config
+    assert (config["strategy"], config["stateful"]) == ("1.10", False)
+
+
 def test_a_simulation_takes_its_clients_and_settings_from_the_scenario(write):
     design, warnings = check_study(
         write("scenario: s\nvary: {env.lr: [0.1, 0.3], env.rate: [1mbit, 2mbit], env.x: [1, 2]}")
     )
-    overrides = simulated_overrides(design, design.combinations[-1])
-    assert [overrides[key] for key in ("clients", "run_config.rounds", "run_config.lr")] == [6, 12, 0.3]
+    spec = design.request.draft(design.combinations[-1])
+    assert (spec.clients, spec.run_config["rounds"], spec.run_config["lr"]) == (6, 12, 0.3)
     assert [each.message.split()[0] for each in warnings] == ["'env.x'"]
 
 
@@ -96,10 +119,22 @@ HUNDRED = list(range(1, 101))
         ("clients: 2\nvary:\n  run_config.lr: []", "study.yaml:4:18", "is empty"),
         ("clients: 2\nseed: [1]", "study.yaml:3:1", "did you mean 'seeds'"),
         ("clients: 2\nseeds: [-1]", "study.yaml:3:9", "greater than or equal to 0"),
-        ("seeds: 1", "study.yaml:1:6", "how many clients"),
+        ("seeds: [1]", "study.yaml:1:6", "how many clients"),
         ("clients: 2\nvary: {env.lr: 1}", "study.yaml:3:8", "names none"),
         ("scenario: s\nvary: {env.lr_: 1}", "study.yaml:3:8", "did you mean 'lr'"),
-        ("scenario: t\nseeds: 1", "study.yaml:2:11", "holds no scenario"),
+        ("scenario: t\nseeds: [1]", "study.yaml:2:11", "holds no scenario"),
+        ("clients: 2\nseeds: 5", "study.yaml:3:8", "write [5] or [0, 1, 2, ...]"),
+        ("clients: 2\nvary:\n  run_config.lr: [0,01, 0,1]", "study.yaml:4:19", "the comma in 0,01"),
+        ("clients: 2\nvary:\n  run_config.lr: [0,5, 1]", "study.yaml:4:19", "the comma in 0,5"),
+        ("vary:\n  clients: [100, 1,000]", "study.yaml:3:18", "the comma in 1,000"),
+        ("vary:\n  clients: [1,000]", "study.yaml:3:13", "the comma in 1,000"),
+        ("clients: 2\nfixed: {run_config.lr: 0,5}", "study.yaml:3:24", "the comma in 0,5"),
+        ("clients: 2\nfixed:\n  run_config.lr: 0,5", "study.yaml:4:18", "holds no comma"),
+        ("scenario: s\nvary: {env.x: [007]}", "study.yaml:3:16", "put it in quotes"),
+        ("scenario: s\nvary: {env.x: [1.1, 1.10]}", "study.yaml:3:21", "the same number"),
+        ("clients: 2\nmetric: attack_accuracy\ntarget: 0.5", "study.yaml:4:9", "add `direction"),
+        ("clients: 2\nsimulate: {workers: 2, workers_per_gpu: 2}", "study.yaml:3:41", "keep one"),
+        (SEARCH % "{low: 0,001, high: 1}", "study.yaml:3:78", "the comma in 0,001"),
         ("backend: local", "study.yaml:2:10", "add `scenario`"),
         ("scenario: s\nbackend: local\nvary: {clients: 3}", "study.yaml:4:8", "only a simulation"),
         ("scenario: s\nbackend: local\nvary: {env.rate: [1mbit, 10]}", "network.yaml:2:35", "has no unit"),

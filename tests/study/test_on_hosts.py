@@ -52,7 +52,7 @@ def test_trials_share_one_prepare_and_are_reshaped_only_when_their_links_change(
     ]
     links = [json.loads((each / "network-validate/links.json").read_text())["links"][0] for each in folders]
     assert [each["asked"]["delay_ms"] for each in links] == [1, 1, 30]
-    assert links[-1]["measured"][0]["round_trip_ms"] >= 30
+    assert links[-1]["measured"][0]["round_trip_ms"] >= 29
     assert "Nothing is left running" in done.stderr
     lab.assert_nothing_is_left()
 

@@ -25,7 +25,7 @@ def without_folders(rows):
 def test_only_what_is_new_changed_or_failed_runs(lab):
     bad = {"run_config.strategy": "=cmd|x"}
     lab.study(
-        vary=VARY, exclude=[{"run_config.lr": 0.1, "run_config.strategy": "avg"}], include=[bad], seeds=3
+        vary=VARY, exclude=[{"run_config.lr": 0.1, "run_config.strategy": "avg"}], include=[bad], seeds=[3]
     )
     assert "4 trials under `simulate`, of which 4 to run" in lab.sweep("--dry-run").stdout
     assert not lab.output.exists()
@@ -55,11 +55,11 @@ def test_only_what_is_new_changed_or_failed_runs(lab):
     # A key at its default changes no trial, and a log beside the app is none of its files.
     (lab.artifacts / "sweep.log").write_text("noise")
     before = lab.attempts
-    lab.study(vary=VARY | {"run_config.rounds": 4}, seeds=3).sweep()
+    lab.study(vary=VARY | {"run_config.rounds": 4}, seeds=[3]).sweep()
     assert len(lab.attempts) == len(before) + 1 and lab.rows()[0]["folder"] == rows[0]["folder"]
 
     (lab.artifacts / "goal.txt").write_text("-1")
-    lab.study(vary={"run_config.lr": 0.5}, seeds=3)
+    lab.study(vary={"run_config.lr": 0.5}, seeds=[3])
     assert "Changed since the last trial: goal.txt" in lab.sweep().stderr
     assert lab.rows()[0]["server.distance"] != rows[1]["server.distance"] and {*before} < {*lab.attempts}
 

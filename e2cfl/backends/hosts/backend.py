@@ -1,171 +1,164 @@
-"""The hosts backend: provision and prepare for each results folder, launch and finalize for each trial."""
+"""The hosts backend: provision and prepare for each results folder, launch and finalize for each run."""
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Any
 
-from e2cfl import interrupts
-from e2cfl.backends.base import Backend, Trial, TrialResult
+from e2cfl.backends.base import Attempt, Backend, CannotGoOn, Outcome, record_spec, review_inputs
 from e2cfl.backends.hosts.links import keep_links, lift_earlier_rules, shape_links
 from e2cfl.backends.hosts.run import WorkflowRun
+from e2cfl.backends.hosts.summary import deadline_line
+from e2cfl.backends.rental import Rental
+from e2cfl.deployment.deadline import finalize_time
 from e2cfl.deployment.journal import Journal
-from e2cfl.deployment.plan import Plan
-from e2cfl.deployment.quote import Quote, get_quote
 from e2cfl.deployment.reuse import parts_to_create
-from e2cfl.deployment.state import State
+from e2cfl.deployment.teardown import destroy
 from e2cfl.progress import Progress
-from e2cfl.results.names import new_results_folder
+from e2cfl.runs.spec import RunSpec
+from e2cfl.system import interrupts
 from e2cfl.workflow.ansible_server import AnsibleOptions
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class DeployOptions:
     app_confs: Sequence[str] = ()
     """The app_confs to come. Their link rules are checked before prepare."""
-    repeat: int = 0
     duration: float = 0
     destroy: bool = False
     destroy_on_fail: bool = False
     provision_only: bool = False
     checks_reach: bool = True
-    ansible: AnsibleOptions = field(default_factory=AnsibleOptions)
-    pause: Callable[[], None] | None = None
-    prepares_once: bool = False
-    """Trials in later results folders use the hosts as the first one prepared them."""
+    ansible: AnsibleOptions = field(default_factory=AnsibleOptions.from_environment)
+    pause: Callable[[], object] | None = None
     locked_by: Path | None = None
-    """An earlier results folder, whose locks are installed as they are."""
+    while_idle: Callable[[], None] = lambda: None
+    """Called when the controller is about to wait for its hosts, and has a core to spare."""
 
 
-class DeployCallbacks(Protocol):
-    def approve(self, quote: Quote, deployments: int) -> None:
-        """Raise an error to refuse the price."""
-
-    def hosts_are_up(self, run: WorkflowRun) -> None: ...
-
-    def before_finalize(self) -> None: ...
-
-    def conclude(self, run: WorkflowRun) -> None: ...
-
-
-def deploy(
-    plan: Plan, model: Trial, options: DeployOptions, progress: Progress, callbacks: DeployCallbacks
-) -> WorkflowRun:
-    """Run a trial for each app_conf of each repeat, until one does not succeed. Return the last run.
-
-    The trials are like `model`, in new results folders within its own.
-    """
-    state, series = State(plan.scenario.folder, plan.rehearsal), None
-    with state.locked(), interrupts.deferred():
-        for repeat in range(options.repeat + 1):
-            with HostsBackend(plan, Journal.open_or_begin(state), options, progress, callbacks) as backend:
-                folder = new_results_folder(model.folder)
-                series = series or folder.name
-                trial = replace(model, folder=folder, repeat=model.repeat + repeat, series=series)
-                run_app_confs(backend, trial, options.app_confs, progress)
-            assert backend.current
-            if not backend.current.succeeded:
-                break
-    assert backend.current
-    return backend.current
-
-
-def run_app_confs(backend: Backend, trial: Trial, app_confs: Sequence[str], progress: Progress) -> None:
-    """Run the trial with each app_conf, or as it is if there is none. Stop at the first failure."""
-    trials = [replace(trial, overrides={**trial.overrides, "app_conf": name}) for name in app_confs]
-    for each in trials or [trial]:
-        if not backend.run(each, progress).succeeded:
-            return
-
-
-@dataclass
 class HostsBackend(Backend):
-    """Runs trials on the plan's hosts, which the first one starts. The caller holds the state's lock."""
+    """Runs specs on the plan's hosts, which the first one starts. A sweep's trials share one prepare."""
 
-    plan: Plan
-    journal: Journal
-    options: DeployOptions
-    progress: Progress
-    callbacks: DeployCallbacks
-    current: WorkflowRun | None = None
+    def __init__(
+        self, rental: Rental, options: DeployOptions, conclude: Callable[[WorkflowRun], None]
+    ) -> None:
+        """`conclude` is called for each results folder, once no host waits for it."""
+        super().__init__(rental.progress)
+        self._rental, self._options, self._conclude = rental, options, conclude
+        self.current: WorkflowRun | None = None
+        self._obstacle: CannotGoOn | None = None
+        self._shortest_seconds: float | None = None
 
-    def __enter__(self) -> Self:
-        """Check the stock, the quota and the budget, before there is a results folder."""
-        with interrupts.allowed():
-            self._missing = parts_to_create(self.plan, self.journal, self.progress)
-            if any(part.provider.bills or part.provider.queues for part in self._missing):
-                self.progress.note("Checking credentials, stock and quota")
-            if self._missing:
-                quote = get_quote(self._missing, self.journal)
-                deployments = self.options.repeat + 1 if self.options.destroy else 1
-                quote.check(self.plan.scenario.layers.environment.budget, deployments)
-                self.callbacks.approve(quote, deployments)
-        return self
+    def start(self, runs: int) -> None:
+        self._journal, self._missing = self._stack.enter_context(self._rental.agreed())
+        self._stack.push(self._close)
 
-    def __exit__(self, *error: object) -> None:
-        if run := self.current:
-            run.progress = self.progress
-            has_failed = any(error) or not run.succeeded
-            self._close(run, self.options.destroy or (self.options.destroy_on_fail and has_failed))
+    def __exit__(self, *error: Any) -> None:
+        with interrupts.deferred():
+            super().__exit__(*error)
+            if not self.current:
+                self._free_what_a_killed_sweep_left()
 
-    def run(self, trial: Trial, progress: Progress) -> TrialResult:
-        previous = self.current if self.current and self.current.results.folder != trial.folder else None
-        is_prepared = bool(previous and self.options.prepares_once and previous.leaves_hosts_prepared)
+    def run(self, spec: RunSpec, attempt: Attempt, progress: Progress) -> Outcome:
+        previous = self.current if self.current and self.current.results.folder != attempt.folder else None
+        prepared = previous if previous and attempt.is_trial and previous.leaves_hosts_prepared else None
         if previous:
-            if not is_prepared:
+            if not prepared:
                 previous.finish()
                 # Should this fail, the earlier run is still the current one, which frees the hosts.
-                self._missing = parts_to_create(self.plan, self.journal, progress)
-            self.callbacks.conclude(previous)
+                self._missing = parts_to_create(self._rental.plan, self._journal, progress)
+            self._conclude(previous)
         if previous or not self.current:
-            self.current = WorkflowRun.begin(trial, self.journal, progress, self.options.ansible)
-        run = self.current
-        run.locked_by, earlier = self.options.locked_by, len(run.phases)
-        if not self.options.provision_only:
-            run.add_trial(trial)
-        if previous and is_prepared:
-            run.go_on_from(previous)
+            self.current = WorkflowRun.begin(spec, attempt, self._journal, progress, self._options.ansible)
+        run, options = self.current, self._options
+        run.locked_by, earlier = options.locked_by, len(run.phases)
+        if not options.provision_only:
+            record_spec(run.results, spec, attempt, "hosts")
+        if prepared:
+            run.go_on_from(prepared, spec)
         elif not earlier:
-            self._set_up(run, trial)
+            self._set_up(run, spec, attempt)
         if prepare := next((phase for phase in run.phases if phase.name in ("prepare", "reuse")), None):
             if prepare.status == "succeeded":
-                self._launch(run, trial, previous.results.folder if previous and is_prepared else None)
+                self._launch(run, spec, attempt, prepared.results.folder if prepared else None)
             # Finalize would stop the training that a later command can attach to.
-            if not run.is_detached or self.options.destroy or self.options.destroy_on_fail:
-                self.callbacks.before_finalize()
-                run.phase("finalize", trial)
-        if self.options.prepares_once:
+            if not run.is_detached or options.destroy or options.destroy_on_fail:
+                options.while_idle()
+                run.phase("finalize", spec, attempt)
+            review_inputs(run.results, spec, attempt)
+        if attempt.is_trial:
             # The trial counts as done from now on, whatever becomes of the command.
             run.finish(keeps_connections=True)
-        return TrialResult(run.results, tuple(run.phases[earlier:]))
+        self._learn_from(run)
+        return Outcome(run.results, tuple(run.phases[earlier:]))
 
-    def _set_up(self, run: WorkflowRun, trial: Trial) -> None:
-        options = self.options
-        if not run.provision(self.plan, self._missing, options.checks_reach, options.provision_only):
+    def check_can_go_on(self) -> None:
+        if self._obstacle:
+            raise self._obstacle
+        # Read afresh, since `extend` and the watchdog move the deadline from other processes.
+        journal, limit = Journal.open(self._rental.state), self._rental.limit
+        end = finalize_time(journal.record) if journal else None
+        if end and time.time() + (self._shortest_seconds or 0) >= end.timestamp():
+            hint = "run the same command to go on, with a higher `budget` if that is spent"
+            raise CannotGoOn(f"the sweep has stopped at {limit}", hint)
+
+    def _learn_from(self, run: WorkflowRun) -> None:
+        for phase in run.phases:
+            if phase.name in ("provision", "prepare") and phase.status == "failed":
+                self._obstacle = CannotGoOn(f"the hosts failed to {phase.name}, so no other trial can run")
+        if run.early_end:
+            self._obstacle = CannotGoOn(run.early_end, "run the same command to go on")
+        if run.succeeded:
+            seconds = sum(each.seconds or 0 for each in run.phases if each.name in ("launch", "finalize"))
+            self._shortest_seconds = min(self._shortest_seconds or seconds, seconds)
+
+    def _set_up(self, run: WorkflowRun, spec: RunSpec, attempt: Attempt) -> None:
+        options = self._options
+        if not run.provision(
+            spec, self._rental.plan, self._missing, options.checks_reach, options.provision_only
+        ):
             return
         if options.provision_only:
             lift_earlier_rules(run)
             return
-        self.callbacks.hosts_are_up(run)
+        # A federation's first round would wait for that work, and its finalize has time to spare.
+        if not any(entry.section.flower for entry in run.scenario.entries):
+            options.while_idle()
+        if line := deadline_line(run.journal.record):
+            self.progress.note(line)
         if shape_links(run, None, upcoming=options.app_confs):
-            run.phase("prepare", trial)
+            run.phase("prepare", spec, attempt)
 
-    def _launch(self, run: WorkflowRun, trial: Trial, earlier: Path | None) -> None:
-        duration, pause = self.options.duration, self.options.pause
+    def _launch(self, run: WorkflowRun, spec: RunSpec, attempt: Attempt, earlier: Path | None) -> None:
+        duration, pause = self._options.duration, self._options.pause
         if earlier:
-            goes_on = keep_links(run, trial.app_conf, earlier)
+            goes_on = keep_links(run, spec.app_conf, earlier)
         else:
-            goes_on = not trial.app_conf or shape_links(run, trial.app_conf)
-        goes_on = goes_on and run.phase("launch", trial)
+            goes_on = not spec.app_conf or shape_links(run, spec.app_conf)
+        goes_on = goes_on and run.phase("launch", spec, attempt)
         if goes_on and duration:
             with run.progress.step(f"Waiting {duration:g} s"):
-                goes_on = run.wait("wait", trial, lambda: time.sleep(duration))
+                goes_on = run.wait("wait", spec.app_conf, lambda: time.sleep(duration))
         if goes_on and pause:
-            run.wait("pause", trial, pause)
+            run.wait("pause", spec.app_conf, pause)
 
-    def _close(self, run: WorkflowRun, destroy: bool) -> None:
+    def _close(self, *error: object) -> None:
+        if not (run := self.current):
+            return
+        run.progress, has_failed = self.progress, any(error) or not run.succeeded
         run.finish()
-        if destroy and self.journal.record.providers:
+        if self._journal.record.providers and (
+            self._options.destroy or (self._options.destroy_on_fail and has_failed)
+        ):
             run.destroy()
-        self.callbacks.conclude(run)
+        self._conclude(run)
+
+    def _free_what_a_killed_sweep_left(self) -> None:
+        rental = self._rental
+        journal = Journal.open(rental.state) if rental.ledger else None
+        latest = journal.record.run if journal else None
+        if rental.ledger and journal and latest and latest.results_dir.is_relative_to(rental.ledger.path):
+            with rental.state.locked(), self.progress.step("Freeing the hosts"):
+                destroy(journal, self.progress)
+            rental.note_cost(journal)

@@ -5,7 +5,6 @@ import os
 import signal
 import time
 
-from e2cfl import interrupts
 from e2cfl.deployment.early_end import (
     ask_endings,
     note_ending,
@@ -22,6 +21,7 @@ from e2cfl.providers.values import Host
 from e2cfl.results.folder import Results
 from e2cfl.results.manifest import Failure, PhaseEntry
 from e2cfl.scenario.problems import short_path
+from e2cfl.system import interrupts
 
 _POLL_SECONDS = 60
 # Logins that keep failing can get an address banned.

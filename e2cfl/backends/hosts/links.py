@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from e2cfl import interrupts
 from e2cfl.backends.hosts.run import WorkflowRun
 from e2cfl.deployment.shaping import remove_rules
 from e2cfl.errors import E2cflError, counted
@@ -14,6 +13,7 @@ from e2cfl.network.measure import measure
 from e2cfl.network.rules import LinkResolver, Pair, Shape
 from e2cfl.network.shaper import apply_rules
 from e2cfl.results.links import FILE, LinkEntry
+from e2cfl.system import interrupts
 from e2cfl.workflow.members import index_of
 
 

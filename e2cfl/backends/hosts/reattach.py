@@ -1,12 +1,10 @@
 """Single phases, on the hosts that an earlier command started."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
-from e2cfl import interrupts
-from e2cfl.backends.base import Backend, Trial, TrialResult
-from e2cfl.backends.hosts.backend import run_app_confs
+from e2cfl.backends.base import Attempt, record_spec
 from e2cfl.backends.hosts.links import ensure_links, shape_links
 from e2cfl.backends.hosts.run import WorkflowRun
 from e2cfl.deployment.journal import Journal
@@ -15,40 +13,16 @@ from e2cfl.errors import E2cflError, listing
 from e2cfl.progress import Progress
 from e2cfl.results.folder import Results
 from e2cfl.results.names import new_results_folder
+from e2cfl.runs.libraries import kept_libraries
+from e2cfl.runs.snapshot import Snapshot
+from e2cfl.runs.spec import RunSpec
 from e2cfl.scenario.load import Scenario
 from e2cfl.scenario.workflow import Phase
+from e2cfl.system import interrupts
+from e2cfl.system.files import digest
 from e2cfl.workflow.ansible_server import AnsibleOptions
 
 SinglePhase = Phase | Literal["network"]
-
-
-@dataclass
-class PhasesBackend(Backend):
-    """Runs the chosen phases of each trial, and no others."""
-
-    current: WorkflowRun
-    phases: Sequence[SinglePhase]
-    destroy: bool = False
-
-    def __exit__(self, *error: object) -> None:
-        try:
-            if self.destroy and not any(error):
-                self.current.destroy()
-        finally:
-            self.current.finish()
-
-    def run(self, trial: Trial, progress: Progress) -> TrialResult:
-        run, earlier = self.current, len(self.current.phases)
-        for phase in self.phases:
-            if phase == "launch":
-                run.add_trial(trial)
-            if phase == "network":
-                shape_links(run, trial.app_conf)
-            elif run.is_detached or (phase == "launch" and not ensure_links(run, trial.app_conf)):
-                break
-            else:
-                run.phase(phase, trial)
-        return TrialResult(run.results, tuple(run.phases[earlier:]))
 
 
 def run_phases(
@@ -57,7 +31,6 @@ def run_phases(
     phases: Sequence[SinglePhase],
     app_confs: Sequence[str] | None,
     progress: Progress,
-    ansible: AnsibleOptions,
     destroy: bool = False,
 ) -> WorkflowRun:
     """Go on with the latest run, or begin another if that one is finished.
@@ -76,7 +49,19 @@ def run_phases(
             app_confs = [latest.app_conf] if latest.app_conf else []
 
         results = Results.reopen(latest.results_dir)
-        trial = Trial(latest.results_dir, latest.artifacts_dir, scenario, repeat=latest.repeat)
+        attempt, ansible = (
+            Attempt(folder=latest.results_dir, repeat=latest.repeat),
+            AnsibleOptions.from_environment(),
+        )
+        spec = RunSpec(
+            place="local" if state.rehearsal else "deploy",
+            files=Snapshot(scenario, latest.artifacts_dir),
+            libraries=digest(kept_libraries(latest.results_dir)),
+            scenario=scenario,
+            overrides={},
+            seed=None,
+            run_config={},
+        )
         run = WorkflowRun(scenario, journal, results, progress, ansible)
         names: Sequence[str | None] = app_confs or (None,)
         done = {(phase.name, phase.app_conf) for phase in results.manifest.phases}
@@ -84,12 +69,35 @@ def run_phases(
         if results.manifest.is_finished and phases[0] == "finalize":
             results.keeps_status = all(repeated) and results.manifest.status == "succeeded"
         elif results.manifest.is_finished and (any(repeated) or not latest.is_stepwise):
-            trial = replace(trial, folder=new_results_folder(scenario.folder))
-            progress.note(f"The run in {results.folder.name} is finished, so this starts {trial.folder.name}")
-            run = WorkflowRun.begin(trial, journal, progress, ansible)
+            attempt = replace(attempt, folder=new_results_folder(scenario.folder))
+            progress.note(
+                f"The run in {results.folder.name} is finished, so this starts {attempt.folder.name}"
+            )
+            run = WorkflowRun.begin(spec, attempt, journal, progress, ansible)
             run.results.manifest.continues = results.folder.name
-            run.make_current(is_stepwise=True, registered=latest.registered)
+            run.make_current(spec, is_stepwise=True, registered=latest.registered)
             run.results.note_hosts(journal.record, scenario.machines)
-        with PhasesBackend(run, phases, destroy) as backend:
-            run_app_confs(backend, trial, app_confs, progress)
+        try:
+            for name in names:
+                if not _run_each(
+                    run, phases, replace(spec, overrides={"app_conf": name} if name else {}), attempt
+                ):
+                    break
+            if destroy:
+                run.destroy()
+        finally:
+            run.finish()
     return run
+
+
+def _run_each(run: WorkflowRun, phases: Sequence[SinglePhase], spec: RunSpec, attempt: Attempt) -> bool:
+    for phase in phases:
+        if phase == "launch":
+            record_spec(run.results, spec, attempt, "hosts")
+        if phase == "network":
+            shape_links(run, spec.app_conf)
+        elif run.is_detached or (phase == "launch" and not ensure_links(run, spec.app_conf)):
+            break
+        else:
+            run.phase(phase, spec, attempt)
+    return run.succeeded

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from e2cfl import interrupts
-from e2cfl.backends.base import Trial
+from e2cfl.backends.base import Attempt, record_inputs
 from e2cfl.backends.hosts.early_end import explain
 from e2cfl.backends.hosts.user_services import deploy_services, members_with
 from e2cfl.backends.hosts.watchdog import needs_watchdog, start_watchdog
@@ -21,17 +20,22 @@ from e2cfl.deployment.ssh import Ssh
 from e2cfl.deployment.teardown import destroy
 from e2cfl.errors import E2cflError
 from e2cfl.flower.checkpoints import checkpoint_in, fetching_checkpoints
-from e2cfl.flower.deployed import federations_on, leaves_training_running, note_in_manifest
+from e2cfl.flower.deployed import federations_on, note_in_manifest
 from e2cfl.flower.devices import with_devices
+from e2cfl.flower.environment.kept import copy_locks
 from e2cfl.flower.federation import Federation
 from e2cfl.flower.measured_times import write_client_table
+from e2cfl.flower.plays import expansion_of
+from e2cfl.flower.staging import stage
 from e2cfl.monitoring.monitor import Monitor
 from e2cfl.progress import Progress
 from e2cfl.results.folder import Results
 from e2cfl.results.manifest import Cost, PhaseEntry, worst_status
+from e2cfl.runs.spec import RunSpec
 from e2cfl.scenario.load import Scenario
 from e2cfl.scenario.machines import opted_in
 from e2cfl.scenario.workflow import Phase
+from e2cfl.system import interrupts
 from e2cfl.workflow.ansible_server import AnsibleOptions, stop_ansible
 from e2cfl.workflow.groupings import resolve_entries
 from e2cfl.workflow.members import Member
@@ -52,22 +56,21 @@ class WorkflowRun:
     phases: list[PhaseEntry] = field(default_factory=list)
     """The phases that this command ran, with their errors."""
     locked_by: Path | None = None
+    is_detached: bool = False
+    """The connection to a federation's server dropped, and its training goes on."""
     early_end: str | None = None
     """Why a scheduler, or its time limit, cut the run short."""
     _monitor: Monitor | None = None
 
     @classmethod
-    def begin(cls, trial: Trial, journal: Journal, progress: Progress, ansible: AnsibleOptions) -> Self:
-        if trial.scenario is None:
-            raise E2cflError("a trial on hosts needs a scenario")
-        results = Results.begin(trial.folder, trial.app_dir, trial.scenario, trial.repeat, journal.record)
-        return cls(
-            replace(trial.scenario, env=trial.scenario.env or trial.overrides_of("env")),
-            journal,
-            results,
-            progress,
-            ansible,
+    def begin(
+        cls, spec: RunSpec, attempt: Attempt, journal: Journal, progress: Progress, ansible: AnsibleOptions
+    ) -> Self:
+        assert spec.scenario
+        results = Results.begin(
+            attempt.folder, spec.files.folder, spec.scenario, attempt.repeat, journal.record
         )
+        return cls(spec.scenario, journal, results, progress, ansible)
 
     @property
     def succeeded(self) -> bool:
@@ -76,11 +79,6 @@ class WorkflowRun:
     @property
     def interrupted(self) -> bool:
         return worst_status(self.phases) == "interrupted"
-
-    @property
-    def is_detached(self) -> bool:
-        """Tell whether the connection to a federation's server dropped while its training goes on."""
-        return any(leaves_training_running(error) for phase in self.phases for error in phase.errors)
 
     @property
     def leaves_hosts_prepared(self) -> bool:
@@ -92,24 +90,19 @@ class WorkflowRun:
         )
         return is_prepared and not has_lost_a_host
 
-    def go_on_from(self, earlier: "WorkflowRun") -> None:
+    def go_on_from(self, earlier: "WorkflowRun", spec: RunSpec) -> None:
         """Take over the hosts that it prepared, and its record of what they installed."""
-        from e2cfl.flower.environment.kept import copy_locks
-
         with self.step("reuse"):
             self.results.manifest.continues = os.path.relpath(
                 earlier.results.folder, self.results.folder.parent
             )
-            self.make_current(is_stepwise=False, registered=self._current.registered)
+            self.make_current(spec, is_stepwise=False, registered=self._current.registered)
             self.results.note_hosts(self.journal.record, self.scenario.machines)
             copy_locks(earlier.results.folder, self.results.folder)
 
-    def add_trial(self, trial: Trial) -> None:
-        self.results.add_trial(trial.conditions("hosts"))
-
-    def make_current(self, is_stepwise: bool, registered: Sequence[Registration] = ()) -> None:
+    def make_current(self, spec: RunSpec, is_stepwise: bool, registered: Sequence[Registration] = ()) -> None:
         """Record the inputs, and make this the run that later commands go on with."""
-        self.results.record_inputs(self.scenario)
+        record_inputs(self.results, spec)
         with self.journal.editing() as record:
             record.run = CurrentRun(
                 results_dir=self.results.folder,
@@ -123,7 +116,7 @@ class WorkflowRun:
             )
 
     def provision(
-        self, plan: Plan, parts: Sequence[ProviderPlan], checks_reach: bool, is_stepwise: bool
+        self, spec: RunSpec, plan: Plan, parts: Sequence[ProviderPlan], checks_reach: bool, is_stepwise: bool
     ) -> bool:
         def verify() -> None:
             self.results.note_hosts(self.journal.record, self.scenario.machines)
@@ -133,40 +126,47 @@ class WorkflowRun:
                     self._current.registered = registered
             entries = resolve_entries(self.scenario.entries, self.members())
             if checks_reach:
-                check_reach(entries, federations_on(entries, self.journal), self.journal, self.progress)
+                expansions = [expansion_of(each) for each in federations_on(entries, self.journal)]
+                check_reach(entries, expansions, self.journal, self.progress)
 
         self.results.manifest.warnings += map(str, plan.problems)
         with self.step("provision") as entry:
-            self.make_current(is_stepwise)
+            self.make_current(spec, is_stepwise)
             if needs_watchdog(plan):
                 start_watchdog(self.journal)
             provision(plan, parts, self.journal, self.progress, verify)
         return entry.status == "succeeded"
 
-    def phase(self, phase: Phase, trial: Trial) -> bool:
+    def phase(self, phase: Phase, spec: RunSpec, attempt: Attempt) -> bool:
         # One prepare serves all the trials of a results folder.
-        app_conf = None if phase == "prepare" else trial.app_conf
+        app_conf = None if phase == "prepare" else spec.app_conf
         with self.step(phase, app_conf) as entry:
             current = self._current
             with self.journal.editing():
                 current.app_conf, current.unsaved = app_conf, True
-            variables = RunVariables(trial.app_dir, trial.folder, trial.repeat, app_conf)
+            # After a lone deployment the user may run its playbooks by hand, when the snapshot is gone.
+            artifacts = spec.files.place_of(spec.files.folder) if attempt.is_trial else spec.files.folder
+            variables = RunVariables(artifacts, attempt.folder, attempt.repeat, app_conf)
             variables.output_dir.mkdir(exist_ok=True)
             self._start_monitoring(is_required=phase != "finalize")
             members = self.members()
             federations = federations_on(resolve_entries(self.scenario.entries, members), self.journal)
-            federations = [_for_trial(each, trial) for each in federations]
+            federations = [_for_run(each, spec, attempt) for each in federations]
             if phase == "launch":
-                federations = [
-                    with_devices(each, trial.scenario or self.scenario, app_conf) for each in federations
-                ]
-            renderer = Renderer(self.scenario, members, self.results.folder / "ansible", federations)
+                federations = [with_devices(each, self.scenario, app_conf) for each in federations]
+            expansions = [expansion_of(each) for each in federations]
+            renderer = Renderer(self.scenario, members, self.results.folder / "ansible", expansions)
             if phase == "prepare" and federations:
-                # Its imports take a tenth of a second, which a workflow with no `flower` entry is spared.
-                from e2cfl.flower.staging import stage
-
                 with interrupts.allowed():
-                    stage(federations, self.journal, variables, self.progress, self.locked_by)
+                    stage(
+                        federations,
+                        self.journal,
+                        spec.files.folder,
+                        spec.files.place_of,
+                        attempt.folder,
+                        self.progress,
+                        self.locked_by,
+                    )
             renderer.inventory(Ssh(self.journal).ansible_arguments)
             playbook = renderer.playbook(phase, variables)
             runner = Runner(self.journal, members, self.results.logs, self.progress, self.ansible)
@@ -178,6 +178,7 @@ class WorkflowRun:
             ):
                 outcome = runner.run(playbook, already_interrupted=self.interrupted)
             entry.tasks, entry.errors = outcome.tasks, outcome.failures
+            self.is_detached |= outcome.leaves_work_running
             if phase == "finalize":
                 note_in_manifest(federations, variables, self.results.manifest)
                 for each in federations:
@@ -189,8 +190,8 @@ class WorkflowRun:
                     current.unsaved = False
         return entry.status == "succeeded"
 
-    def wait(self, title: str, trial: Trial, waiting: Callable[[], None]) -> bool:
-        with self.step(title, trial.app_conf) as entry, interrupts.allowed():
+    def wait(self, title: str, app_conf: str | None, waiting: Callable[[], object]) -> bool:
+        with self.step(title, app_conf) as entry, interrupts.allowed():
             waiting()
         return entry.status == "succeeded"
 
@@ -253,13 +254,13 @@ class WorkflowRun:
         self.early_end = explain(entry, self.results, self.journal, self.progress) or self.early_end
 
 
-def _for_trial(federation: Federation, trial: Trial) -> Federation:
-    earlier = trial.resumes and trial.resumes / (trial.app_conf or "") / federation.subfolder
+def _for_run(federation: Federation, spec: RunSpec, attempt: Attempt) -> Federation:
+    earlier = attempt.resumes and attempt.resumes / (spec.app_conf or "") / federation.subfolder
     return replace(
         federation,
-        overrides=trial.overrides_of("run_config"),
-        seed=trial.seed,
+        overrides=spec.run_config,
+        seed=spec.seed,
         checkpoint=earlier and checkpoint_in(earlier),
-        fingerprint=trial.fingerprint,
+        trial=spec.identity if attempt.is_trial else None,
         follower=secrets.token_hex(8),
     )

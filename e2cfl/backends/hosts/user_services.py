@@ -8,12 +8,12 @@ from typing import Any
 from e2cfl.deployment.journal import Journal, Registration
 from e2cfl.deployment.ssh import Ssh
 from e2cfl.errors import E2cflError
-from e2cfl.files import write_atomically
-from e2cfl.parallel import in_parallel
 from e2cfl.progress import Progress
 from e2cfl.scenario.load import Scenario
 from e2cfl.scenario.plugins import available_plugins
 from e2cfl.scenario.problems import short_path
+from e2cfl.system.files import write_atomically
+from e2cfl.system.parallel import in_parallel
 from e2cfl.workflow.ansible_server import start_ansible
 from e2cfl.workflow.members import Member, members_of
 from e2cfl.workflow.render import connection_variables

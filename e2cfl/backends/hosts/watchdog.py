@@ -26,9 +26,9 @@ from e2cfl.deployment.state import State, state_root
 from e2cfl.deployment.teardown import destroy, forget_if_empty, release_provider
 from e2cfl.deployment.watchdog_failure import clear_failure, note_failure
 from e2cfl.errors import E2cflError, cause_of
-from e2cfl.parallel import try_each
 from e2cfl.progress import Progress
 from e2cfl.providers.registry import provider_class
+from e2cfl.system.parallel import try_each
 
 _POLL_SECONDS = 1
 _RETRY_SECONDS = 60

@@ -7,85 +7,96 @@ import socket
 import subprocess
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass, field, replace
+from contextlib import suppress
+from dataclasses import asdict, replace
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any, Self
 
+from e2cfl.backends.base import Attempt, CannotGoOn
 from e2cfl.backends.hosts.early_end import fail_with
-from e2cfl.backends.remote.installation import ReadyHost, check_resolves, install
-from e2cfl.backends.remote.pool import Approve, HostPool, holding_hosts
+from e2cfl.backends.remote.installation import ReadyHost, check_ray, install
+from e2cfl.backends.remote.pool import holding_hosts
 from e2cfl.backends.remote.ray_nodes import ray_cluster
 from e2cfl.backends.remote.transfer import fetch, send
+from e2cfl.backends.rental import Rental
 from e2cfl.backends.simulated.backend import SimulatedBackend
+from e2cfl.backends.simulated.events import EventFollower
 from e2cfl.backends.simulated.process import SimulationProcess
-from e2cfl.deployment.plan import Plan
+from e2cfl.backends.simulated.slots import Slot, share_out, whole_machine
 from e2cfl.deployment.ssh import SSH_FAILED, Ssh
 from e2cfl.errors import E2cflError, counted
 from e2cfl.flower.checkpoints import CheckpointFetcher
-from e2cfl.flower.environment.resolver import Resolver
-from e2cfl.results.folder import Results
 from e2cfl.results.manifest import PhaseEntry
-from e2cfl.runtime.common.app_files import APP_LINK
-from e2cfl.runtime.common.checkpoint_file import CHECKPOINT
+from e2cfl.runs.resolve import Request
+from e2cfl.runs.spec import RunSpec
+from e2cfl.runtime.common.app.contents import APP_LINK
 from e2cfl.runtime.common.files import FORMAT
-from e2cfl.runtime.common.round_log import append_round
-from e2cfl.runtime.common.simulation_request import SimulationRequest
+from e2cfl.runtime.common.formats.checkpoint_file import CHECKPOINT
+from e2cfl.runtime.common.formats.round_log import append_round
+from e2cfl.runtime.protocol import Event, RoundEnded, SimulationOrder
 
 _REMOVE_SECONDS = 120
 _ORDER, _RESUMED, _FOLLOWER = "flower/order.json", "resume.zip", "flower/follower"
 
 
-@dataclass(kw_only=True)
 class RemoteBackend(SimulatedBackend):
-    """Runs each trial's ServerApp on `host`. With the engine `ray`, its workers are on all the hosts."""
+    """Runs each ServerApp on a host. With the engine `ray`, that is the first, and the workers are on all."""
 
-    plan: Plan
-    approve: Approve
-    resumes_by_itself: bool = False
-    """As a sweep does, for a trial that was interrupted. So one that loses its hosts counts as that."""
-    pool: HostPool = field(init=False)
-    ready: list[ReadyHost] = field(init=False)
-    host: ReadyHost = field(init=False)
+    def __init__(self, request: Request, rental: Rental) -> None:
+        super().__init__(request)
+        self._rental = rental
+        self._head: str | None = None
 
-    def __enter__(self) -> Self:
-        with_ray, progress = self.options.engine == "ray", self.progress
-        resolver = Resolver(self.app, progress, self.flwr, with_ray)
-        if not self.python:
-            check_resolves(resolver)
-        with ExitStack() as stack:
-            self.pool = stack.enter_context(holding_hosts(self.plan, self.approve, progress))
-            self._ssh, self._head, self._for_nodes = Ssh(self.pool.journal), None, None
-            with self.pool.explaining():
-                with progress.step("Preparing the app's environment on the hosts"):
-                    self.environment, self.ready = install(self.pool.journal, resolver, self.python)
-                if with_ray:
-                    with progress.step(f"Starting Ray on {counted(len(self.ready), 'host')}"):
-                        self._head = stack.enter_context(ray_cluster(self._ssh, self.ready))
-            self.host, self._stack = self.ready[0], stack.pop_all()
-        return self
+    def check_can_go_on(self) -> None:
+        # The watchdog may have stopped the sweep between two trials.
+        if cause := self._pool.explain(has_failed=False, is_cut_off=False):
+            raise CannotGoOn(cause, "run the same command to go on")
 
-    def start(self, request: SimulationRequest, working: Path) -> SimulationProcess:
+    def _get_ready(self, runs: int) -> list[Slot]:
+        request, options, progress = self.request, self.request.options, self.progress
+        if options.uses_ray and not options.python:
+            check_ray(request.resolver)
+        self._pool = self._stack.enter_context(holding_hosts(self._rental))
+        self._ssh = Ssh(self._pool.journal)
+        with self._pool.explaining():
+            with progress.step("Preparing the app's environment on the hosts"):
+                source = request.files.place_of(self.app.folder)
+                self.environment, ready = install(
+                    self._pool.journal, request.resolver, source, options.python
+                )
+            if options.uses_ray:
+                with progress.step(f"Starting Ray on {counted(len(ready), 'host')}"):
+                    self._head = self._stack.enter_context(ray_cluster(self._ssh, ready))
+        self._hosts = {host.name: host for host in ready}
+        if options.uses_ray or options.parallel == 1:
+            return [whole_machine(options, ready[0].name)] * min(options.parallel or 1, runs)
+        share, most = options.parallel and -(-options.parallel // len(ready)), -(-runs // len(ready))
+        by_host = [share_out(options, host.cpus, host.gpus, share, most, host.name) for host in ready]
+        return [slot for row in zip_longest(*by_host) for slot in row if slot][
+            : min(options.parallel or runs, runs)
+        ]
+
+    def _launch(self, order: SimulationOrder, slot: Slot, working: Path) -> SimulationProcess:
+        host = self._hosts[str(slot.host)]
         there = replace(
-            request,
-            app=replace(request.app, folder=f"{self.host.folder}/app"),
-            options=replace(request.options, address=self._head),
-            results=(folder := f"{self.host.folder}/trial-{secrets.token_hex(6)}"),
+            order,
+            app=replace(order.app, folder=f"{host.folder}/app"),
+            options=replace(order.options, address=self._head),
+            results=(folder := f"{host.folder}/trial-{secrets.token_hex(6)}"),
             scratch=None,
-            checkpoint=request.checkpoint and f"{folder}/{_RESUMED}",
+            checkpoint=order.checkpoint and f"{folder}/{_RESUMED}",
         )
-        return _RemoteProcess(self._ssh, self.host, request, there, self.stopping)
+        return _RemoteProcess(self._ssh, host, order, there, self.stopping)
 
-    def explain(self, phase: PhaseEntry, results: Results, process: SimulationProcess) -> None:
-        assert results.manifest.simulation
-        results.manifest.simulation.options["run_on"] = str(self.plan.scenario.folder)
+    def _review(self, spec: RunSpec, attempt: Attempt, phase: PhaseEntry, follower: EventFollower) -> None:
+        follower.simulation.options["run_on"] = self.request.options.run_on
         if phase.status == "succeeded":
             return
-        if cause := self.pool.explain(phase.status == "failed", process.close() == SSH_FAILED):
-            if self.resumes_by_itself:
+        if cause := self._pool.explain(phase.status == "failed", follower.exit_code == SSH_FAILED):
+            if attempt.is_trial:
                 phase.status = "interrupted"
             else:
-                fail_with(cause, phase, results, "simulate")
+                fail_with(cause, phase, follower.results, "simulate")
 
 
 class _RemoteProcess(SimulationProcess):
@@ -95,8 +106,8 @@ class _RemoteProcess(SimulationProcess):
         self,
         ssh: Ssh,
         host: ReadyHost,
-        here: SimulationRequest,
-        there: SimulationRequest,
+        here: SimulationOrder,
+        there: SimulationOrder,
         stopping: threading.Event,
     ) -> None:
         self._ssh, self._host, self._here, self._there = ssh, host, here, there
@@ -114,7 +125,7 @@ class _RemoteProcess(SimulationProcess):
 
         super().__init__(spawn, stopping)
 
-    def events(self) -> Iterator[dict[str, Any]]:
+    def events(self) -> Iterator[Event]:
         results, name, folder = Path(self._here.results), self._host.name, self._there.results
         order = json.dumps({"format": FORMAT, **asdict(self._there)})
         files: dict[str, Path | bytes] = {_ORDER: order.encode(), _FOLLOWER: b"ours"}
@@ -127,8 +138,8 @@ class _RemoteProcess(SimulationProcess):
         )
         try:
             for event in super().events():
-                if event["event"] == "round":
-                    append_round(results / "metrics.jsonl", event["line"])
+                if isinstance(event, RoundEnded):
+                    append_round(results / "metrics.jsonl", event.line)
                 yield event
         finally:
             fetcher.stop()

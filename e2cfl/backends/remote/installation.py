@@ -10,22 +10,21 @@ from e2cfl.backends.remote.transfer import send
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.ssh import Ssh
 from e2cfl.errors import E2cflError
-from e2cfl.flower.app import App
 from e2cfl.flower.environment import store
 from e2cfl.flower.environment.for_simulation import AppEnvironment
 from e2cfl.flower.environment.installation import Installations, plan_installations
 from e2cfl.flower.environment.lock import System
 from e2cfl.flower.environment.resolver import Resolver
 from e2cfl.flower.environment.survey import Survey
-from e2cfl.flower.releases import OLDEST_SIMULATED, check_not_too_old, import_hint
+from e2cfl.flower.releases import OLDEST_SIMULATED, import_hint
 from e2cfl.flower.runtime_files import RUNTIME
 from e2cfl.flower.staging import sent_once
-from e2cfl.parallel import in_parallel
 from e2cfl.providers.values import Host
-from e2cfl.runtime.common.app_files import files_in
-from e2cfl.runtime.common.environment import INSTALL_SECONDS, activation
+from e2cfl.runtime.common.app.contents import files_in
 from e2cfl.runtime.common.errors import RunError
+from e2cfl.runtime.common.installing.environment import INSTALL_SECONDS, activation
 from e2cfl.runtime.common.ray_release import check_can_be_closed
+from e2cfl.system.parallel import in_parallel
 
 _ASK_SECONDS = 300
 
@@ -48,37 +47,34 @@ class ReadyHost:
         return f"{self.launcher} {shlex.join(arguments)}"
 
 
-def check_resolves(resolver: Resolver) -> None:
-    """Refuse an app that cannot be installed, before any host is waited or paid for."""
-    check_not_too_old(resolver.app, resolver.flower, OLDEST_SIMULATED)
-    with resolver.progress.step("Resolving the app's dependencies"):
-        lock = resolver.default_lock(System.here())
-    check_not_too_old(resolver.app, resolver.flower, OLDEST_SIMULATED, lock.flower)
+def check_ray(resolver: Resolver) -> None:
+    """Refuse a Ray that is too old, before any host is waited or paid for."""
+    lock = resolver.default_lock(System.here())
     try:
-        for ray in (each for each in lock.downloads if each.name == "ray" and resolver.with_ray):
+        for ray in (each for each in lock.downloads if each.name == "ray"):
             check_can_be_closed(ray.version)
     except RunError as error:
         raise E2cflError(str(error)) from None
 
 
 def install(
-    journal: Journal, resolver: Resolver, python: str | None
+    journal: Journal, resolver: Resolver, source: Path, python: str | None
 ) -> tuple[AppEnvironment, list[ReadyHost]]:
     """With `python`, the hosts have the app's libraries there already."""
     app, ssh, hosts = resolver.app, Ssh(journal), journal.record.hosts
     planned = None if python else _plan(journal, resolver)
-    files, folders = _bundle(app), {host.name: _new_folder(journal, host) for host in hosts}
+    files, folders = _bundle(source), {host.name: _new_folder(journal, host) for host in hosts}
 
     def send_to(host: Host) -> None:
         send(ssh, host.name, folders[host.name], files)
         if planned and (own := planned.by_host[host.name]).files:
-            send(ssh, host.name, own.order["cache"], {store.name_in_cache(file): file for file in own.files})
+            send(ssh, host.name, own.order.cache, {store.name_in_cache(file): file for file in own.files})
 
     def make_ready(host: Host) -> ReadyHost:
         folder, made = folders[host.name], {"python": python, "packages": None}
         if planned:
-            make = f"cd {shlex.quote(folder)} && python3 -m e2cfl_runtime.common.environment"
-            order = json.dumps(planned.by_host[host.name].order)
+            make = f"cd {shlex.quote(folder)} && python3 -m e2cfl_runtime.common.installing.environment"
+            order = json.dumps(planned.by_host[host.name].order._asdict())
             made = json.loads(ssh.run(host.name, make, INSTALL_SECONDS, order).splitlines()[-1])
         ready = ReadyHost(host, folder, _launcher(made, folder))
         facts = json.loads(ssh.run(host.name, ready.script("describe"), _ASK_SECONDS).splitlines()[-1])
@@ -112,9 +108,9 @@ def _plan(journal: Journal, resolver: Resolver) -> Installations:
     return sent_once(plan_installations(resolver, dict(zip(names, facts, strict=True))), journal)
 
 
-def _bundle(app: App) -> dict[str, Path | bytes]:
+def _bundle(app: Path) -> dict[str, Path | bytes]:
     files: dict[str, Path | bytes] = {"token": secrets.token_hex(32).encode()}
-    for name, folder in {"e2cfl_runtime": RUNTIME, "app": app.folder}.items():
+    for name, folder in {"e2cfl_runtime": RUNTIME, "app": app}.items():
         files |= {f"{name}/{file.relative_to(folder)}": file for file in files_in(folder, True)}
     return files
 

@@ -2,27 +2,23 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from e2cfl import interrupts
 from e2cfl.backends.hosts.early_end import early_end_of
 from e2cfl.backends.hosts.watchdog import needs_watchdog, start_watchdog
+from e2cfl.backends.rental import Rental
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.plan import Plan, make_plan
 from e2cfl.deployment.provision import provision
-from e2cfl.deployment.quote import Quote, get_quote
-from e2cfl.deployment.reuse import parts_to_create
 from e2cfl.deployment.ssh import Ssh, Unreachable
-from e2cfl.deployment.state import State
 from e2cfl.deployment.teardown import destroy
 from e2cfl.errors import E2cflError
 from e2cfl.progress import Progress
 from e2cfl.scenario.load import draft_scenario
-
-Approve = Callable[[Quote, int], None]
+from e2cfl.system import interrupts
 
 # A sweep whose trials all fail must not ask the scheduler about each.
 _ASK_SECONDS = 30
@@ -68,15 +64,10 @@ class HostPool:
 
 
 @contextmanager
-def holding_hosts(plan: Plan, approve: Approve, progress: Progress) -> Iterator[HostPool]:
+def holding_hosts(rental: Rental) -> Iterator[HostPool]:
     """Get the plan's hosts, and free them afterwards unless `deploy` or `layers-services` started them."""
-    state = State(plan.scenario.folder, rehearsal=False)
-    with state.locked():
-        journal = Journal.open_or_begin(state)
-        if missing := parts_to_create(plan, journal, progress):
-            quote = get_quote(missing, journal)
-            quote.check(plan.scenario.layers.environment.budget)
-            approve(quote, 1)
+    with rental.agreed() as (journal, missing):
+        plan, progress = rental.plan, rental.progress
         is_kept = journal.record.run is not None
         try:
             # The watchdog needs a journal to read.

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from e2cfl.backends.remote.installation import ReadyHost
-from e2cfl.child import Child
 from e2cfl.deployment.ssh import Ssh
 from e2cfl.errors import E2cflError
+from e2cfl.system.child import Child
 
 _START_SECONDS = 300
 _STOP_SECONDS = 30

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from e2cfl.deployment.ssh import Ssh
 from e2cfl.errors import E2cflError
-from e2cfl.parallel import pause
+from e2cfl.system.parallel import pause
 
 _SECONDS = 3600
 _END_SECONDS = 30

@@ -1,143 +1,119 @@
-"""The simulated backend: a process of the runtime for each trial, in an environment that they share."""
+"""The simulated backend: a process of the runtime for each run, in an environment that they share."""
 
+import queue
 import shutil
-import signal
 import tempfile
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
 
-from e2cfl import interrupts
-from e2cfl.backends.base import Backend, Trial, TrialResult
+from e2cfl.backends.base import Attempt, Backend, Outcome, record_inputs, record_spec, review_inputs
+from e2cfl.backends.simulated.events import EventFollower
 from e2cfl.backends.simulated.process import SimulationProcess, spawn_here
-from e2cfl.errors import E2cflError
-from e2cfl.flower.app import App
+from e2cfl.backends.simulated.slots import Slot, slots_here
 from e2cfl.flower.checkpoints import checkpoint_in
-from e2cfl.flower.environment.for_simulation import AppEnvironment, made_environment, named_environment
+from e2cfl.flower.environment.for_simulation import AppEnvironment, made_environment, named_python
 from e2cfl.progress import Progress
-from e2cfl.runtime.common.app_files import APP_LINK, RESERVED_NAMES, link_to_app
-from e2cfl.runtime.common.simulation_request import SimulationOptions, SimulationRequest
+from e2cfl.results.folder import Results
+from e2cfl.results.manifest import PhaseEntry
+from e2cfl.runs.dependence import inputs_of
+from e2cfl.runs.resolve import Request
+from e2cfl.runs.spec import RunSpec
+from e2cfl.runtime.common import files
+from e2cfl.runtime.common.app.code import SNAPSHOT_ROOT
+from e2cfl.runtime.common.app.contents import APP_LINK, RESERVED_NAMES, link_to_app
+from e2cfl.runtime.protocol import SimulationOptions, SimulationOrder, parse
+from e2cfl.system import interrupts
 
-if TYPE_CHECKING:
-    from e2cfl.results.folder import Results
-    from e2cfl.results.manifest import PhaseEntry
-    from e2cfl.scenario.load import Scenario
 
-
-@dataclass
 class SimulatedBackend(Backend):
-    app: App
-    options: SimulationOptions
-    progress: Progress
-    python: str | None = None
-    flwr: str | None = None
-    locked_by: Path | None = None
-    """An earlier results folder, whose lock is installed as it is."""
-    hosts: dict[str, Any] | None = None
-    """An earlier run's devices and links, for a trial that has no scenario."""
-    environment: AppEnvironment = field(init=False)
-    stopping: threading.Event = field(default_factory=threading.Event)
-    """Once it is set, the trials that run in other threads are interrupted."""
+    def __init__(self, request: Request) -> None:
+        super().__init__(request.progress)
+        self.request, (self.app,) = request, request.apps
+        self._free: queue.SimpleQueue[Slot] = queue.SimpleQueue()
+        self._for_nodes: str | None = None
 
-    def __enter__(self) -> Self:
-        """Make the environment, before there is a results folder."""
-        with ExitStack() as stack:
-            is_installed_on_nodes = self.options.address and not self.python
-            self._for_nodes = stack.enter_context(_ray_folder()) if is_installed_on_nodes else None
-            if self.python:
-                self.environment = named_environment(self.app, self.python)
-            else:
-                with_ray, for_nodes = self.options.engine == "ray", self._for_nodes
-                self.environment = made_environment(
-                    self.app, self.flwr, with_ray, for_nodes, self.progress, self.locked_by
-                )
-            self._stack = stack.pop_all()
-        return self
+    def start(self, runs: int) -> None:
+        slots = self._get_ready(runs)
+        self.slots = len(slots)
+        for slot in slots:
+            self._free.put(slot)
 
-    def __exit__(self, *error: object) -> None:
-        self._stack.close()
-
-    def run(self, trial: Trial, progress: Progress) -> TrialResult:
-        app, environment, started = self.app, self.environment, datetime.now(UTC)
-        options = replace(self.options, clients=trial.overrides.get("clients", self.options.clients))
-        run_config = app.defaults | app.typed(trial.overrides_of("run_config"))
-        checkpoint = trial.resumes and checkpoint_in(trial.resumes)
+    def run(self, spec: RunSpec, attempt: Attempt, progress: Progress) -> Outcome:
         with interrupts.deferred(), ExitStack() as stack:
-            starts_ray = options.engine == "ray" and not options.address
-            request = SimulationRequest(
-                environment.code,
-                app.preload,
-                run_config,
-                trial.seed,
-                options,
-                str(trial.folder),
-                stack.enter_context(_ray_folder()) if starts_ray else None,
-                self._for_nodes,
-                str(checkpoint) if checkpoint else None,
-                hosts_of(trial.scenario, trial.app_conf) or self.hosts,
-            )
-            working = stack.enter_context(_working_folder(trial.folder, app.folder))
-            if environment.planned:
-                from e2cfl.flower.environment.kept import keep_lock
+            slot = self._free.get_nowait()
+            stack.callback(self._free.put, slot)
+            results = Results.begin(attempt.folder, self.app.folder, spec.scenario, attempt.repeat)
+            record_spec(results, spec, attempt, "simulated")
+            order = self._order(spec, attempt, slot, stack)
+            follower = EventFollower(results, order, progress, attempt)
+            options, simulation = self.request.options, follower.simulation
+            simulation.options |= {"python": options.python and self.environment.python, "flwr": options.flwr}
+            simulation.shares_machine = self.slots > 1
+            with (
+                results.phase("simulate") as phase,
+                progress.step(f"Simulating {self.app.folder.name}"),
+                _working_folder(attempt.folder, Path(order.app.folder)) as working,
+            ):
+                files.write(working.parent / "order.json", asdict(order))
+                if self.environment.planned:
+                    self.environment.planned.keep(working.parent)
+                record_inputs(results, spec)
+                follower.follow(self._launch(order, slot, working))
+            self._review(spec, attempt, phase, follower)
+            review_inputs(results, spec, attempt)
+            for warning in results.mask_secrets():
+                progress.warn(warning)
+            results.finish()
+        return Outcome(results, (phase,))
 
-                keep_lock(environment.planned, working.parent)
-            request.write(working.parent / "order.json")
-            process = self.start(request, working)
-            stack.callback(process.close)
-            # These imports take as long as the runtime's own, so they run beside them.
-            from e2cfl.backends.simulated.events import EventFollower
-            from e2cfl.results.folder import Results
+    def _get_ready(self, runs: int) -> list[Slot]:
+        options = self.request.options
+        if options.python:
+            self.environment = AppEnvironment(named_python(options.python), None, self.app.code())
+        else:
+            self._for_nodes = self._stack.enter_context(_ray_folder()) if options.address else None
+            self.environment = made_environment(self.request.resolver, self._for_nodes)
+        return slots_here(options, runs)
 
-            results = Results.begin(trial.folder, trial.app_dir, trial.scenario, trial.repeat)
-            results.manifest.started = started
-            results.add_trial(trial.conditions("simulated"))
-            follower = EventFollower(results, request, progress, trial, process)
-            follower.simulation.options |= {"python": self.python and environment.python, "flwr": self.flwr}
-            with results.phase("simulate") as phase, progress.step(f"Simulating {app.folder.name}"):
-                results.record_inputs(trial.scenario)
-                follower.follow(process.events())
-                _judge(process, follower.has_ended, follower.failure, follower.last_output)
-        self.explain(phase, results, process)
-        phase.started, phase.seconds = started, round((datetime.now(UTC) - started).total_seconds(), 3)
-        for warning in results.mask_secrets():
-            progress.warn(warning)
-        results.finish()
-        return TrialResult(results, (phase,))
-
-    def start(self, request: SimulationRequest, working: Path) -> SimulationProcess:
-        spawn = spawn_here(self.environment.variables, self.environment.python, request, working)
-        return SimulationProcess(spawn, self.stopping)
-
-    def explain(self, phase: "PhaseEntry", results: "Results", process: SimulationProcess) -> None:
-        """Add to an ended trial what only the place where it ran can tell."""
-
-
-def hosts_of(scenario: "Scenario | None", app_conf: str | None) -> dict[str, Any] | None:
-    if not scenario:
-        return None
-    # A plain simulation starts before these slow imports.
-    from e2cfl.flower.from_scenario import flower_entries
-    from e2cfl.flower.simulated_hosts import simulated_hosts
-
-    return simulated_hosts(scenario, app_conf) if flower_entries(scenario) else None
-
-
-def _judge(process: SimulationProcess, has_ended: bool, failure: str | None, last_output: str) -> None:
-    if process.was_interrupted:
-        raise KeyboardInterrupt
-    if failure:
-        raise E2cflError(failure.rstrip())
-    if not has_ended:
-        code = process.close()
-        how = (
-            f"was ended by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with {code}"
+    def _order(self, spec: RunSpec, attempt: Attempt, slot: Slot, stack: ExitStack) -> SimulationOrder:
+        assert spec.options
+        options, checkpoint = self.request.options, attempt.resumes and checkpoint_in(attempt.resumes)
+        chosen: dict[str, object] = {
+            "clients": spec.clients,
+            "engine": "ray" if options.uses_ray else "local",
+        }
+        chosen |= {"workers": slot.workers, "gpus": slot.gpus}
+        return SimulationOrder(
+            app=replace(self.environment.code, folder=str(spec.files.place_of(self.app.folder))),
+            preload=self.app.preload,
+            run_config=dict(spec.run_config),
+            seed=spec.seed,
+            options=parse(SimulationOptions, dict(options) | dict(spec.options) | chosen),
+            results=str(attempt.folder),
+            scratch=stack.enter_context(_ray_folder()) if options.uses_ray and not options.address else None,
+            installation=self._for_nodes,
+            checkpoint=str(checkpoint) if checkpoint else None,
+            scenario=spec.virtual_hosts,
         )
-        hint = "The kernel does that when memory runs out." if code == -signal.SIGKILL else ""
-        raise E2cflError(f"The ServerApp's process {how}.\n{last_output}".rstrip(), hint)
+
+    def _launch(self, order: SimulationOrder, slot: Slot, working: Path) -> SimulationProcess:
+        variables = self.environment.variables | {SNAPSHOT_ROOT: str(self.request.files.root or "")}
+        return SimulationProcess(
+            spawn_here(variables, self.environment.python, order, working), self.stopping
+        )
+
+    def _review(self, spec: RunSpec, attempt: Attempt, phase: PhaseEntry, follower: EventFollower) -> None:
+        """Add to an ended run what only the place where it ran can tell."""
+        manifest = follower.results.manifest
+        # Ray reads every file to send it, and a resumed run need not read again what its first rounds did.
+        if not manifest.inputs or self.request.options.uses_ray or attempt.resumes or not spec.files.root:
+            return
+        read = spec.files.files_read()
+        # If not even the code was seen to be read, then this disk does not note reads.
+        if any(file.is_relative_to(source) for file in read for source in self.app.sources):
+            manifest.inputs, manifest.saw_reads = inputs_of(spec.files, spec.settings, read), True
 
 
 def _ray_folder() -> tempfile.TemporaryDirectory[str]:

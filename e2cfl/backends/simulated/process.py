@@ -1,6 +1,5 @@
 """The runtime's process: what it prints, and what it reports in JSON lines."""
 
-import json
 import math
 import os
 import selectors
@@ -11,11 +10,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from e2cfl import interrupts
-from e2cfl.runtime.common.seeds import hash_seed
-from e2cfl.runtime.common.simulation_request import SimulationRequest
+from e2cfl.runtime.common.app.seeds import hash_seed
+from e2cfl.runtime.protocol import Event, Printed, SimulationOrder
+from e2cfl.system import interrupts
 
 _STOP_SECONDS = 20
 _CHUNK_BYTES = 1 << 16
@@ -24,11 +22,11 @@ Spawn = Callable[[socket.socket], "subprocess.Popen[bytes]"]
 """Starts a process that reports on the socket, and prints into one pipe."""
 
 
-def spawn_here(variables: dict[str, str], python: str, request: SimulationRequest, cwd: Path) -> Spawn:
+def spawn_here(variables: dict[str, str], python: str, order: SimulationOrder, cwd: Path) -> Spawn:
     return lambda reports: subprocess.Popen(
         [python, "-m", "e2cfl_runtime.simulation", cwd.parent / "order.json", str(reports.fileno())],
         cwd=cwd,
-        env=variables | hash_seed(request.seed),
+        env=variables | hash_seed(order.seed),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -52,8 +50,8 @@ class SimulationProcess:
         with suppress(OSError):
             self._reports.shutdown(socket.SHUT_WR)
 
-    def events(self) -> Iterator[dict[str, Any]]:
-        """Yield its events until it ends. Printed lines come as the event `output`. Ctrl-C asks it to end."""
+    def events(self) -> Iterator[Event]:
+        """Yield its events until it ends. Ctrl-C asks it to end."""
         output = self._process.stdout or self._process.stderr
         assert output
         with selectors.DefaultSelector() as selector:
@@ -75,9 +73,9 @@ class SimulationProcess:
                     if key.fileobj is self._reports:
                         # Over SSH, a login script may print words of its own.
                         lines = _whole_lines(key.data, chunk)
-                        yield from (json.loads(line) for line in lines if line.startswith('{"event"'))
+                        yield from (Event.decoded(line) for line in lines if line.startswith('{"event"'))
                     elif lines := _whole_lines(key.data, chunk or b"\n" * bool(key.data)):
-                        yield {"event": "output", "lines": lines}
+                        yield Printed(lines)
                     if not chunk and key.fileobj is self._reports:
                         # The app's own threads and exit handlers get this long.
                         self._deadline = min(self._deadline, time.monotonic() + _STOP_SECONDS)

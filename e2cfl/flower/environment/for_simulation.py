@@ -5,19 +5,17 @@ import os
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from e2cfl.errors import E2cflError
-from e2cfl.flower.app import App
-from e2cfl.flower.releases import OLDEST_SIMULATED, check_not_too_old, import_hint
+from e2cfl.flower.environment.installation import HostFacts, Installations, plan_installations
+from e2cfl.flower.environment.lock import System
+from e2cfl.flower.environment.resolver import Resolver
+from e2cfl.flower.releases import OLDEST_SIMULATED, import_hint
 from e2cfl.flower.runtime_files import importable_runtime
-from e2cfl.progress import Progress
-from e2cfl.runtime.common.app_code import AppCode
-from e2cfl.runtime.common.environment import activation, make_environment
+from e2cfl.runtime.common.app.code import AppCode
 from e2cfl.runtime.common.errors import RunError
-
-if TYPE_CHECKING:
-    from e2cfl.flower.environment.installation import Installations
+from e2cfl.runtime.common.installing.environment import activation, make_environment
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class AppEnvironment:
     python: str
     packages: str | None
     code: AppCode
-    planned: "Installations | None" = None
+    planned: Installations | None = None
 
     @property
     def variables(self) -> dict[str, str]:
@@ -40,31 +38,18 @@ class AppEnvironment:
         return own | activation(vars(self), importable_runtime(), own)
 
 
-def named_environment(app: App, python: str) -> AppEnvironment:
+def named_python(python: str) -> str:
     if not (found := shutil.which(Path(python).expanduser())):
         raise E2cflError(f"--python: {python} is no program", "name a Python that has the app's libraries")
     # Not resolved: a venv's Python is a link out of it.
-    return AppEnvironment(str(Path(found).absolute()), None, app.code())
+    return str(Path(found).absolute())
 
 
-def made_environment(
-    app: App,
-    flower: str | None,
-    with_ray: bool,
-    for_nodes: str | None,
-    progress: Progress,
-    locked_by: Path | None,
-) -> AppEnvironment:
+def made_environment(resolver: Resolver, for_nodes: str | None) -> AppEnvironment:
     """Make it, unless an earlier run has. `for_nodes` gets what a Ray cluster's nodes make theirs from."""
-    from e2cfl.flower.environment.installation import HostFacts, plan_installations
-    from e2cfl.flower.environment.lock import System
-    from e2cfl.flower.environment.resolver import Resolver
-
-    check_not_too_old(app, flower, OLDEST_SIMULATED)
+    app, flower, progress = resolver.app, resolver.flower, resolver.progress
     with progress.step("Preparing the app's environment"):
-        resolver = Resolver(app, progress, flower, with_ray, kept=locked_by and locked_by / "flower")
         lock = resolver.default_lock(System.here())
-        check_not_too_old(app, flower, OLDEST_SIMULATED, lock.flower)
         hosts = {"here": HostFacts.of_controller(lock.python)}
         if for_nodes:
             origins = {each.origin for each in lock.downloads if not each.url.startswith("file:")}
@@ -81,7 +66,7 @@ def made_environment(
                 str(error), "correct the app's dependencies, or name an environment with --python"
             ) from None
     if for_nodes:
-        Path(for_nodes, "order.json").write_text(json.dumps(planned.by_host["nodes"].order))
+        Path(for_nodes, "order.json").write_text(json.dumps(planned.by_host["nodes"].order._asdict()))
         for file in planned.by_host["nodes"].files:
             link = Path(for_nodes, *file.parts[-3:])
             link.parent.mkdir(parents=True)

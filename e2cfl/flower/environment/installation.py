@@ -8,24 +8,26 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
 
-from e2cfl.cache import cache_folder
 from e2cfl.errors import E2cflError, counted
 from e2cfl.flower.environment import store, tools
+from e2cfl.flower.environment.kept import keep_locks
 from e2cfl.flower.environment.lock import Download, Lock, System, lock_text
 from e2cfl.flower.environment.own_packages import OwnPackages, build_own_packages
-from e2cfl.flower.environment.projects import digest
 from e2cfl.flower.environment.resolver import Resolver
 from e2cfl.flower.environment.uv import UvFailed
-from e2cfl.parallel import in_parallel
-from e2cfl.runtime.common.environment import STORE_URL
-from e2cfl.runtime.common.host_survey import find_python
+from e2cfl.runtime.common.installing.environment import STORE_URL
+from e2cfl.runtime.common.installing.host_survey import find_python
+from e2cfl.runtime.common.installing.orders import EnvironmentOrder
+from e2cfl.system.cache import cache_folder
+from e2cfl.system.files import digest
+from e2cfl.system.parallel import in_parallel
 
 _DOWNLOADS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
 class HostFacts:
-    """What `runtime.common.host_survey` answers."""
+    """What `runtime.common.installing.host_survey` answers."""
 
     cache: str
     system: System
@@ -52,20 +54,19 @@ class HostFacts:
 
 @dataclass(frozen=True)
 class Installation:
-    order: dict[str, Any]
-    """For `runtime.common.environment`."""
+    order: EnvironmentOrder
     files: list[Path]
     """Those of the controller's cache that the host's lacks."""
     lock: Lock
 
     def for_ansible(self) -> dict[str, Any]:
         """Return the order, and the arguments of a `copy` for each file."""
-        folders = [Path(self.order["cache"], store.name_in_cache(file)).parent for file in self.files]
+        folders = [Path(self.order.cache, store.name_in_cache(file)).parent for file in self.files]
         files = [
             {"src": str(file), "dest": f"{to}/", "name": file.name}
             for file, to in zip(self.files, folders, strict=True)
         ]
-        return {"order": self.order, "files": files}
+        return {"order": self.order._asdict(), "files": files}
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,9 @@ class Installations:
     """The versions that all hosts get."""
     own: OwnPackages
     by_host: dict[str, Installation]
+
+    def keep(self, folder: Path) -> None:
+        keep_locks(self.lock, (each.lock for each in self.by_host.values()), self.own.files, folder)
 
 
 def plan_installations(resolver: Resolver, hosts: Mapping[str, HostFacts]) -> Installations:
@@ -152,15 +156,15 @@ def _installation(resolver: Resolver, lock: Lock, own: OwnPackages, facts: HostF
         )
     downloads = in_parallel(provide, lock.downloads, _DOWNLOADS_AT_ONCE)
     flower = f"Flower {lock.flower} and " if lock.flower else ""
-    order = {
-        "cache": facts.cache,
-        "uv": uv,
-        "python": python,
-        "name": name,
-        "summary": f"{flower}{counted(len(downloads) - bool(flower), 'package')}, for Python {lock.python}",
-        "lock": lock_text([each.entry() for each in downloads], lock.python),
-        "own": [store.name_in_cache(file) for file in own.files],
-    }
+    order = EnvironmentOrder(
+        cache=facts.cache,
+        uv=uv,
+        python=python,
+        name=name,
+        summary=f"{flower}{counted(len(downloads) - bool(flower), 'package')}, for Python {lock.python}",
+        lock=lock_text([each.entry() for each in downloads], lock.python),
+        own=[store.name_in_cache(file) for file in own.files],
+    )
     lacking = [file for file in sorted(files) if store.name_in_cache(file) not in facts.stored]
     return Installation(order, lacking, lock)
 

@@ -2,29 +2,26 @@
 
 import re
 import shutil
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from e2cfl.errors import E2cflError
-from e2cfl.files import file_digest
 from e2cfl.flower.environment.lock import LOCK_NAME, Lock, System
 from e2cfl.flower.environment.store import stored
 from e2cfl.scenario.problems import short_path
-
-if TYPE_CHECKING:
-    from e2cfl.flower.environment.installation import Installations
+from e2cfl.system.files import file_digest
 
 _PACKAGES = "packages"
 
 
-def keep_lock(planned: "Installations", folder: Path) -> None:
+def keep_locks(shared: Lock, others: Iterable[Lock], built: Sequence[Path], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / LOCK_NAME).write_text(planned.lock.text, encoding="utf-8")
-    for lock in {each.lock for each in planned.by_host.values()} - {planned.lock}:
+    (folder / LOCK_NAME).write_text(shared.text, encoding="utf-8")
+    for lock in set(others) - {shared}:
         name = f"pylock.python{lock.python.replace('.', '')}-{lock.system.machine}.toml"
         (folder / name).write_text(lock.text, encoding="utf-8")
     # The app's own package comes after these, and is built again from the app's kept source.
-    for file in planned.own.files[: len(planned.lock.own_packages)]:
+    for file in built[: len(shared.own_packages)]:
         (folder / _PACKAGES).mkdir(exist_ok=True)
         shutil.copyfile(file, folder / _PACKAGES / file.name)
 

@@ -15,7 +15,7 @@ from packaging import tags
 from packaging.utils import parse_wheel_filename
 
 from e2cfl.flower.environment.projects import Copies
-from e2cfl.runtime.common.host_survey import glibc_version
+from e2cfl.runtime.common.installing.host_survey import glibc_version
 
 LOCK_NAME = "pylock.toml"
 

@@ -26,7 +26,15 @@ class OwnPackages:
 
 
 def build_own_packages(resolver: Resolver, lock: Lock) -> OwnPackages:
-    app, uv, progress = resolver.app, resolver.uv, resolver.progress
+    files, own = (
+        build_dependencies(resolver, lock),
+        _app_package(resolver.app, resolver.uv, resolver.progress),
+    )
+    return OwnPackages([*files, *own], any(file.suffix != ".whl" for file in own))
+
+
+def build_dependencies(resolver: Resolver, lock: Lock) -> list[Path]:
+    uv, progress = resolver.uv, resolver.progress
     files = kept_packages(resolver.kept) if resolver.kept else []
     for package in [] if files else lock.own_packages:
         progress.waiting(f"building {package['name']}")
@@ -41,8 +49,7 @@ def build_own_packages(resolver: Resolver, lock: Lock) -> OwnPackages:
             raise E2cflError(
                 f"cannot build {package['name']}:\n{error.message}", "check that pip can install it"
             ) from None
-    own = _app_package(app, uv, progress)
-    return OwnPackages([*files, *own], any(file.suffix != ".whl" for file in own))
+    return files
 
 
 def _app_package(app: App, uv: Uv, progress: Progress) -> list[Path]:

@@ -3,8 +3,6 @@
 Build tools write into the folder that they build, so they only ever get a copy.
 """
 
-import hashlib
-import json
 import os
 import re
 import shutil
@@ -15,9 +13,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from e2cfl.files import file_digest
 from e2cfl.flower.app import lookup, read_toml
-from e2cfl.runtime.common.app_files import files_in
+from e2cfl.runtime.common.app.contents import files_in
+from e2cfl.system.files import digest, file_digest
 
 LARGE_BYTES = 2**20
 
@@ -87,10 +85,6 @@ def content_digest(path: Path, ignored: Collection[Path] = ()) -> str:
         return file_digest(file) if status.st_size < LARGE_BYTES else [status.st_size, status.st_mtime_ns]
 
     return digest([[str(file.relative_to(path)), describe(file)] for file in _files(path)])
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
 class Copies:

@@ -10,9 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from e2cfl.cache import cache_folder
 from e2cfl.errors import E2cflError
-from e2cfl.files import private_folder, write_atomically
 from e2cfl.flower.app import App, lookup
 from e2cfl.flower.environment import projects
 from e2cfl.flower.environment.kept import kept_lock
@@ -20,6 +18,8 @@ from e2cfl.flower.environment.lock import LOCK_NAME, Lock, System, lock_text, po
 from e2cfl.flower.environment.uv import Uv, UvFailed
 from e2cfl.flower.releases import specifier_of
 from e2cfl.progress import Progress
+from e2cfl.system.cache import cache_folder
+from e2cfl.system.files import digest, private_folder, write_atomically
 
 # After the controller's own, those that most packages have wheels for come first.
 PYTHONS = ("3.12", "3.11", "3.13", "3.14", "3.10")
@@ -35,7 +35,6 @@ class Resolver:
     flower: str | None = None
     """The release that the user chose in place of the app."""
     with_ray: bool = False
-    extra_requirements: Sequence[str] = ()
     uv: Uv = field(default_factory=Uv)
     kept: Path | None = None
     """The `flower` folder of an earlier run, whose lock is used in place of resolving."""
@@ -89,7 +88,7 @@ class Resolver:
             return base
         if self.kept and system.machine == base.system.machine:
             return base if python == base.python else None
-        refusal = self._folder / f"none-{projects.digest([base.text, python, system, is_exact])}"
+        refusal = self._folder / f"none-{digest([base.text, python, system, is_exact])}"
         try:
             lock = None if refusal.exists() else self.lock(python, system, base, is_exact)
         except UvFailed as error:
@@ -102,7 +101,7 @@ class Resolver:
         )
 
     def lock(self, python: str, system: System, base: Lock | None = None, is_exact: bool = False) -> Lock:
-        file = self._folder / f"{python}-{system}-{projects.digest([base and base.text, is_exact])}.toml"
+        file = self._folder / f"{python}-{system}-{digest([base and base.text, is_exact])}.toml"
         if not file.exists():
             self.progress.waiting(f"resolving the app's dependencies for Python {python}")
             with projects.scratch_copies(self._sources) as copies:
@@ -124,7 +123,7 @@ class Resolver:
             sorted(self.app.flower.extras - {"simulation"} | ({"simulation"} if self.with_ray else set()))
         )
         # uv settles what comes first before the rest, so the app gets the newest Flower that it can have.
-        first = listed("first.in", [f"flwr[{extras}]", *self.extra_requirements])
+        first = listed("first.in", [f"flwr[{extras}]"])
         arguments: list[str | Path] = ["pip", "compile", first, "pyproject.toml", "--quiet", "-o", output]
         arguments += ["--python-version", python, "--python-platform", str(system)]
         if self.flower:
@@ -175,9 +174,10 @@ class Resolver:
             [projects.dependency_digest(each, self.app.sources) for each in self._sources],
             # Only an app that names no other folder can share the lock of its copy.
             self._sources if len(self._sources) > 1 or (self.app.folder / "setup.py").exists() else None,
-            [self.flower, self.with_ray, self.extra_requirements, self.uv.index_options, settings, listings],
+            # The empty place keeps the locks of release 0.1, by which its finished trials are known.
+            [self.flower, self.with_ray, (), self.uv.index_options, settings, listings],
         ]
-        return private_folder(cache_folder() / f"locks-{_FORMAT}" / projects.digest(inputs))
+        return private_folder(cache_folder() / f"locks-{_FORMAT}" / digest(inputs))
 
 
 def _default_groups(project: dict[str, Any]) -> list[str]:

@@ -8,12 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from e2cfl.cache import cache_folder
 from e2cfl.errors import E2cflError
-from e2cfl.files import private_folder
 from e2cfl.flower.environment.lock import Download
-from e2cfl.flower.environment.projects import digest
 from e2cfl.flower.environment.uv import Uv
+from e2cfl.system.cache import cache_folder
+from e2cfl.system.files import digest, private_folder
 
 _SILENCE_SECONDS = 180
 _CHUNK_BYTES = 2**20

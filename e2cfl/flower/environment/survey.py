@@ -21,8 +21,9 @@ _MODULES = (
     "common/__init__",
     "common/errors",
     "common/files",
-    "common/pip_settings",
-    "common/host_survey",
+    "common/installing/__init__",
+    "common/installing/pip_settings",
+    "common/installing/host_survey",
 )
 # The question is on a command line, so no other variable goes along: it might be a token.
 _RELEVANT = re.compile(r"PATH|(PIP|UV|SSL)_\w+|(?i:\w+_proxy)")
@@ -31,7 +32,7 @@ _SCRIPT = """\
 command -v python3 >/dev/null || exec printf '{{"machine": "%s", "cache": "%s"}}\\n' "$(uname -m)" {cache}
 program=$(mktemp) && trap 'rm -f "$program"' EXIT
 printf %s {program} | base64 -d >"$program" || exit
-PYTHONPATH=$program python3 -m e2cfl_runtime.common.host_survey {question}
+PYTHONPATH=$program python3 -m e2cfl_runtime.common.installing.host_survey {question}
 """
 
 

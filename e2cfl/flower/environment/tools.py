@@ -7,17 +7,18 @@ import shutil
 import tarfile
 import tempfile
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 
 from uv import find_uv_bin
 
-from e2cfl.cache import cache_folder
 from e2cfl.errors import E2cflError
-from e2cfl.files import private_folder
 from e2cfl.flower.environment.lock import LOCK_NAME, Download, Lock, System
 from e2cfl.flower.environment.store import stored
 from e2cfl.flower.environment.uv import Uv
+from e2cfl.system.cache import cache_folder
+from e2cfl.system.files import private_folder
 
 _CONDA_SYSTEMS = {"x86_64": "linux-64", "aarch64": "linux-aarch64", "ppc64le": "linux-ppc64le"}
 _PYTHON_SECONDS = 1800
@@ -62,7 +63,13 @@ def python_archive(python: str, system: System, prefix: str) -> Path:
 
     def make(scratch: Path) -> Path:
         try:
-            asyncio.run(asyncio.wait_for(install(scratch / "python"), _PYTHON_SECONDS))
+            # In a thread, since a notebook's own thread has a running loop already.
+            installing = asyncio.wait_for(install(scratch / "python"), _PYTHON_SECONDS)
+            pool = ThreadPoolExecutor(1)
+            try:
+                pool.submit(asyncio.run, installing).result()
+            finally:
+                pool.shutdown(wait=False)
         # Its exceptions have no common base.
         except Exception as error:
             hint = f"install Python {python} there, or name a mirror of conda-forge in E2C_CONDA_CHANNEL"

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from e2cfl.cache import cache_folder
 from e2cfl.errors import E2cflError
-from e2cfl.runtime.common.pip_settings import index_options, uv_variables
+from e2cfl.runtime.common.installing.pip_settings import index_options, uv_variables
+from e2cfl.system.cache import cache_folder
 
 _SECONDS = 3600
 _LONGEST_ERROR_LINES = 25

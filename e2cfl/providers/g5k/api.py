@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-from e2cfl import parallel
 from e2cfl.errors import ProviderError
-from e2cfl.patching import patch
 from e2cfl.providers.g5k.credentials import FILE_NAME, Account
+from e2cfl.system import parallel
+from e2cfl.system.patching import patch
 
 REQUEST_SECONDS = 90.0
 ATTEMPTS = 5

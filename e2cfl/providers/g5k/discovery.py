@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from e2cfl.errors import ProviderError
-from e2cfl.files import private_folder
-from e2cfl.parallel import try_each
 from e2cfl.providers.base import Context
 from e2cfl.providers.g5k.api import CALLS_AT_ONCE, Api, Refused
 from e2cfl.providers.g5k.credentials import FILE_NAME
 from e2cfl.providers.g5k.jobs import SiteJobs
 from e2cfl.providers.values import Resource
+from e2cfl.system.files import private_folder
+from e2cfl.system.parallel import try_each
 
 
 def mark_in_use(context: Context, site: str) -> None:

@@ -5,12 +5,12 @@ from ipaddress import ip_network
 from pathlib import Path
 from typing import Any
 
-from e2cfl.files import private_folder
 from e2cfl.providers.base import Context
 from e2cfl.providers.g5k.api import Api, Refused
 from e2cfl.providers.g5k.placement import ipv6_name
 from e2cfl.providers.g5k.settings import FirewallRule
 from e2cfl.providers.values import Host, Resource
+from e2cfl.system.files import private_folder
 
 
 def ipv6_sources(host: Host) -> list[str]:

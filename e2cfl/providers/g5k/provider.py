@@ -120,10 +120,10 @@ class G5kProvider(Provider[G5kSettings]):
         return offers
 
     def create(self, request: Request, journal: Journal) -> list[Host]:
-        from e2cfl.parallel import in_parallel
         from e2cfl.providers.g5k import discovery, submission
         from e2cfl.providers.g5k.api import CALLS_AT_ONCE
         from e2cfl.providers.g5k.imaging import Imaging
+        from e2cfl.system.parallel import in_parallel
 
         settings, progress = self.settings, self.context.progress
         keys = [request.public_key, *self._users_keys()]
@@ -181,8 +181,8 @@ class G5kProvider(Provider[G5kSettings]):
         return _first_end(job for _, job in self._journaled(journal))
 
     def extend(self, label: Label, journal: Journal, until: datetime) -> datetime | None:
-        from e2cfl.parallel import in_parallel
         from e2cfl.providers.g5k.jobs import extend_job
+        from e2cfl.system.parallel import in_parallel
 
         progress = self.context.progress
         return _first_end(

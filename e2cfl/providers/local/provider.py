@@ -9,8 +9,7 @@ from pathlib import Path
 from pydantic import Field
 
 from e2cfl.errors import ProviderError
-from e2cfl.files import private_folder
-from e2cfl.providers.base import Detour, Journal, Provider, ProviderSettings
+from e2cfl.providers.base import ExternalDelay, Journal, Provider, ProviderSettings
 from e2cfl.providers.capabilities import Cannot, Capabilities
 from e2cfl.providers.local import addresses, requirements
 from e2cfl.providers.values import Check, Host, Label, Offer, Request, Resource
@@ -18,6 +17,7 @@ from e2cfl.scenario.document import Where
 from e2cfl.scenario.machines import Machine
 from e2cfl.scenario.problems import Problem
 from e2cfl.scenario.section import Many
+from e2cfl.system.files import private_folder
 
 
 class LocalSettings(ProviderSettings):
@@ -80,15 +80,15 @@ class LocalProvider(Provider[LocalSettings]):
             hosts.append(Host(name, login, login.address, addresses.ipv6(index), fields))
         return hosts
 
-    def check_detours(self, detours: Sequence[Detour]) -> None:
+    def check_external_delays(self, delays: Sequence[ExternalDelay]) -> None:
         from e2cfl.providers.local import wires
 
-        wires.check(detours)
+        wires.check(delays)
 
-    def set_detours(self, label: Label, detours: Sequence[Detour]) -> None:
+    def set_external_delays(self, label: Label, delays: Sequence[ExternalDelay]) -> None:
         from e2cfl.providers.local import wires
 
-        wires.lay(_tag(label), self.context.state_dir / _tag(label), detours)
+        wires.lay(_tag(label), self.context.state_dir / _tag(label), delays)
 
     def discover(self) -> list[Resource]:
         from e2cfl.providers.local import processes

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from e2cfl.cache import cache_folder
-from e2cfl.files import write_atomically
-from e2cfl.keys import ensure_key_pair
 from e2cfl.providers.local import addresses, inherit, processes
 from e2cfl.providers.values import Login
-from e2cfl.runtime.common.host_survey import CACHE_VARIABLE
+from e2cfl.runtime.common.installing.host_survey import CACHE_VARIABLE
+from e2cfl.system.cache import cache_folder
+from e2cfl.system.files import write_atomically
+from e2cfl.system.keys import ensure_key_pair
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,12 @@ from scaleway.product_catalog.v2alpha1 import ProductCatalogV2Alpha1PublicCatalo
 from scaleway.vpc.v2 import VpcV2API
 from scaleway.vpcgw.v2 import VpcgwV2API
 
-from e2cfl import __version__
 from e2cfl.errors import ProviderError
-from e2cfl.patching import patch
 from e2cfl.providers.scaleway.credentials import Credentials
 from e2cfl.providers.scaleway.failures import Throttled, Unavailable, refusal
 from e2cfl.providers.scaleway.waiting import retrying
+from e2cfl.system.patching import patch
+from e2cfl.version import __version__
 
 MOST_PAGES = 200
 REQUEST_SECONDS: float = 30

@@ -8,13 +8,13 @@ from ipaddress import ip_network
 from scaleway.instance.v1 import SetSecurityGroupRulesRequestRule
 
 from e2cfl.errors import ProviderError
-from e2cfl.parallel import in_parallel
 from e2cfl.providers.scaleway import waiting
 from e2cfl.providers.scaleway.api import every
 from e2cfl.providers.scaleway.creation import Creator, resource_name
 from e2cfl.providers.scaleway.settings import ScalewaySettings
 from e2cfl.providers.values import Host, Resource
 from e2cfl.scenario.machines import Machine
+from e2cfl.system.parallel import in_parallel
 
 _PROTOCOLS = {"tcp": ["TCP"], "udp": ["UDP"], "both": ["TCP", "UDP"]}
 

@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 from e2cfl.errors import ProviderError
-from e2cfl.parallel import in_parallel
 from e2cfl.providers.scaleway.api import Api
 from e2cfl.providers.scaleway.failures import Refused
 from e2cfl.providers.scaleway.kinds import kinds
 from e2cfl.providers.scaleway.settings import gateway_zone, region_of
 from e2cfl.providers.scaleway.waiting import once_settled
 from e2cfl.providers.values import Label, Resource
+from e2cfl.system.parallel import in_parallel
 
 _NETWORK_KINDS = ("gateway", "private_network")
 MARK = "e2cfl"

@@ -8,12 +8,12 @@ from functools import partial
 from typing import Any
 
 from e2cfl.errors import ProviderError
-from e2cfl.parallel import try_each
 from e2cfl.providers.base import Journal
 from e2cfl.providers.scaleway import waiting
 from e2cfl.providers.scaleway.failures import Refused
 from e2cfl.providers.scaleway.inventory import Found, Inventory, tag
 from e2cfl.providers.values import Label, Resource
+from e2cfl.system.parallel import try_each
 
 MOST_STARTS = 3
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from e2cfl.errors import ProviderError, suggest
-from e2cfl.parallel import try_each
 from e2cfl.providers.scaleway.api import Api, every
 from e2cfl.providers.scaleway.failures import Refused
 from e2cfl.providers.scaleway.prices import UNKNOWN, Price, billed_by, highest
 from e2cfl.providers.scaleway.settings import ZONES, ServerSpec, is_uuid
+from e2cfl.system.parallel import try_each
 
 _UNITS_AN_HOUR = {"second": 3600, "minute": 60, "hour": 1}
 

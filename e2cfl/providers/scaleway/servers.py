@@ -9,7 +9,6 @@ from typing import Any
 from scaleway.instance.v1 import VolumeServerTemplate
 
 from e2cfl.errors import ProviderError
-from e2cfl.parallel import in_parallel
 from e2cfl.progress import Progress
 from e2cfl.providers.scaleway import lifecycle, waiting
 from e2cfl.providers.scaleway.api import Api
@@ -25,6 +24,7 @@ from e2cfl.providers.scaleway.settings import ScalewaySettings, ServerSpec
 from e2cfl.providers.scaleway.timer import user_data
 from e2cfl.providers.values import Host, Login, Request
 from e2cfl.scenario.machines import Machine
+from e2cfl.system.parallel import in_parallel
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from typing import TypeVar
 
 import tenacity
 
-from e2cfl import parallel
 from e2cfl.errors import ProviderError
 from e2cfl.providers.polling import polls
 from e2cfl.providers.scaleway.failures import Refused, Throttled, Unavailable
+from e2cfl.system import parallel
 
 ATTEMPTS = 6
 SETTLE_SECONDS = 180

@@ -14,13 +14,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from e2cfl.errors import ProviderError
-from e2cfl.files import private_folder, write_atomically
-from e2cfl.keys import ensure_key_pair
 from e2cfl.providers.local import processes, requirements
 from e2cfl.providers.local.provider import remove_disks
 from e2cfl.providers.local.testbed import Testbed
 from e2cfl.providers.polling import polls
 from e2cfl.providers.values import Login
+from e2cfl.system.files import private_folder, write_atomically
+from e2cfl.system.keys import ensure_key_pair
 
 LOGIN = "local-slurm"
 NODES = ("node1", "node2")

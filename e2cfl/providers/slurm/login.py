@@ -9,9 +9,9 @@ from functools import cached_property
 from pathlib import Path
 
 from e2cfl.errors import ProviderError
-from e2cfl.files import private_folder
 from e2cfl.providers.shared_login import open_shared_login
 from e2cfl.providers.values import Login
+from e2cfl.system.files import private_folder
 
 _IDLE_SECONDS = 600
 _ANSWER_SECONDS = 120

@@ -29,7 +29,7 @@ RECORD_TYPES = {
 METADATA_FIELDS = tuple(inspect.signature(Metadata).parameters)
 REPLY_TO = "reply_to_message_id" if "reply_to_message_id" in METADATA_FIELDS else "reply_to_message"
 # Flower's codes for an error reply.
-NOT_LOADED, RAISED, UNANSWERED, CRASHED = 1, 2, 4, 8
+NOT_LOADED, RAISED, EXPIRED, UNANSWERED, CRASHED = 1, 2, 3, 4, 8
 
 _IS_MAPPING = hasattr(RecordDict, "items")
 # Before it became one mapping, a message's content had one for each kind of record.

@@ -2,19 +2,22 @@
 
 import json
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 
+from .. import protocol
 from ..common.errors import RunError
+from ..common.installing.orders import InstallOrder
 from .home import Home
 
 # Each is a module and its function. A host runs several in a row, so each imports only its own.
-_WITH_ORDER = {
-    "check-gpu": "placement.check_gpu",
-    "survey": "supernode_supervisor.survey",
-    "start-server": "server.start",
-    "start-clients": "supernode_supervisor.start",
-    "collect": "finalize.collect",
+_WITH_ORDER: dict[str, tuple[str, Callable[..., object]]] = {
+    "check-gpu": ("placement.check_gpu", InstallOrder),
+    "survey": ("supernode_supervisor.survey", protocol.SurveyOrder),
+    "start-server": ("server.start", protocol.ServerOrder),
+    "start-clients": ("supernode_supervisor.start", protocol.ClientsOrder),
+    "collect": ("finalize.collect", protocol.CollectOrder),
 }
 _PLAIN = {
     "await-server": "server.await_ready",
@@ -28,8 +31,9 @@ _PLAIN = {
 
 
 def main(folder: str, command: str) -> None:
-    module, function = (_WITH_ORDER | _PLAIN)[command].split(".")
-    order = [json.load(sys.stdin)] if command in _WITH_ORDER else []
+    name, kind = _WITH_ORDER.get(command) or (_PLAIN[command], None)
+    module, function = name.split(".")
+    order = [kind(**json.load(sys.stdin))] if kind else []
     try:
         getattr(import_module(f".{module}", __package__), function)(Home(Path(folder)), *order)
     except RunError as error:

@@ -1,9 +1,9 @@
 """The options of Flower's programs. A release that is newer than these steps is taken to be like the last."""
 
 from pathlib import Path
-from typing import Any
 
 from ..common.flower_release import series
+from ..protocol import ClientsOrder, FederationOrder, ServerOrder
 from .home import Home
 from .ports import anywhere, free_port
 from .private_ports import LOOPBACK
@@ -24,12 +24,12 @@ def endpoint(address: str, port: int) -> str:
     return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
 
 
-def superlink(home: Home, order: dict[str, Any]) -> tuple[list[str], tuple[str, int]]:
+def superlink(home: Home, order: ServerOrder) -> tuple[list[str], tuple[str, int]]:
     """Return its arguments for `program`, and where it is controlled."""
-    public = anywhere(order["address"]), order["port"]
-    host, port = (LOOPBACK, free_port(LOOPBACK)) if order.get("tunnel") else public
+    public = anywhere(order.address), order.port
+    host, port = (LOOPBACK, free_port(LOOPBACK)) if order.tunnel else public
     command = [*_program(home, order, public, port), "superlink"]
-    if order["insecure"]:
+    if order.insecure:
         command += ["--insecure"]
     else:
         command += ["--enable-supernode-auth", "--ssl-ca-certfile", str(home.authority)]
@@ -46,14 +46,14 @@ def superlink(home: Home, order: dict[str, Any]) -> tuple[list[str], tuple[str, 
     return command, (LOOPBACK, apps_port if series() >= _CONTROL_USES_HTTP_SINCE else control_port)
 
 
-def supernode(home: Home, order: dict[str, Any], partition: int, key: Path) -> list[str]:
-    partitions = sum(order["counts"].values())
-    server = order["address"], order["port"]
-    host, port = (LOOPBACK, free_port(LOOPBACK)) if order.get("tunnel") else server
+def supernode(home: Home, order: ClientsOrder, partition: int, key: Path) -> list[str]:
+    partitions = sum(order.counts)
+    server = order.address, order.port
+    host, port = (LOOPBACK, free_port(LOOPBACK)) if order.tunnel else server
     command = [*_program(home, order, server, port), "--once", str(home.clients.ready)]
     command += ["supernode", "--superlink", endpoint(host, port)]
     command += ["--node-config", f"partition-id={partition} num-partitions={partitions}"]
-    if order["insecure"]:
+    if order.insecure:
         command += ["--insecure"]
     else:
         command += ["--root-certificates", str(home.authority), "--auth-supernode-private-key", str(key)]
@@ -66,8 +66,8 @@ def _apps_interface(grpc_option: str, port: int) -> list[str]:
     return [grpc_option, endpoint(LOOPBACK, port)]
 
 
-def _program(home: Home, order: dict[str, Any], public: tuple[str, int], own_port: int) -> list[str]:
-    command = [*([] if order["warm"] else ["--stock"]), "--app", str(home.app_file)]
-    if order.get("tunnel"):
+def _program(home: Home, order: FederationOrder, public: tuple[str, int], own_port: int) -> list[str]:
+    command = [*([] if order.warm else ["--stock"]), "--app", str(home.app_file)]
+    if order.tunnel:
         command += ["--tunnel", str(home.tunnel_key), *map(str, (*public, own_port))]
     return command

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ..common import flower_api as flwr
-from ..common.client_table import TIMES_VARIABLE
-from ..common.own_time import OwnTime
+from ..common.formats.client_table import TIMES_VARIABLE
+from ..common.host.own_time import OwnTime
 
 DROPPED = "the device dropped out"
 _UPLOADED = "Sent successfully"

@@ -4,15 +4,15 @@ import json
 import shutil
 import zipfile
 from pathlib import Path
-from typing import Any
 
-from ..common.app_files import APP_LINK, RESERVED_NAMES
-from ..common.checkpoint_file import CHECKPOINT
+from ..common.app.contents import APP_LINK, RESERVED_NAMES
 from ..common.files import read, say, write
 from ..common.flower_release import has_speedup, version
+from ..common.formats.checkpoint_file import CHECKPOINT
+from ..common.host.hardware import describe_machine
+from ..protocol import CollectOrder, ServerOrder, parse
 from . import cli_flags, daemons, firewall
 from .home import Home
-from .server import warnings
 
 # Fetching a file takes two round trips, and unpacking an archive takes about as long as a dozen of those.
 _MOST_SINGLE_FILES, _SMALL_BYTES = 16, 2**20
@@ -25,31 +25,36 @@ def stop(home: Home) -> None:
         shutil.rmtree(earlier)
 
 
-def collect(home: Home, order: dict[str, Any]) -> None:
+def collect(home: Home, order: CollectOrder) -> None:
     """Print the files by their names in the results, and the outputs that a complete run did not write."""
     files: dict[str, Path] = {}
     missing: list[str] = []
+    notes = [home.notes]
     for side in (home.clients, home.server):
         # A deployment that failed before its launch must not bring back the last one's model.
-        if not side.order.exists() or read(side.closed).get("results", order["results"]) != order["results"]:
+        if not side.order.exists() or read(side.closed).get("results", order.results) != order.results:
             continue
-        write(side.closed, {"results": order["results"]})
+        write(side.closed, {"results": order.results})
         files |= {f"flower/{log.name}": log for log in sorted(side.logs.iterdir()) if log.stat().st_size}
+        notes.append(side.notes)
         if side is home.server:
             files["flower/federation.json"] = _describe(home)
             for name in ("metrics.jsonl", f"flower/{CHECKPOINT}"):
                 if (file := side.folder / Path(name).name).exists():
                     files[name] = file
-            for pattern in order["outputs"]:
+            for pattern in order.outputs:
                 found = _outputs(side.work, pattern)
                 files |= found
                 if not found and read(side.verdict).get("failure") == "":
                     missing.append(pattern)
+    if told := b"".join(file.read_bytes() for file in notes if file.exists()):
+        files[f"flower/notes-{order.host}.jsonl"] = joined = home.folder / "all-notes.jsonl"
+        joined.write_bytes(told)
     small = {name: file for name, file in files.items() if file.stat().st_size < _SMALL_BYTES}
-    if order.get("archive") and len(small) > _MOST_SINGLE_FILES:
+    if len(small) > _MOST_SINGLE_FILES:
         files = {name: files[name] for name in files if name not in small}
-        files[order["archive"]] = home.folder / "results.zip"
-        with zipfile.ZipFile(files[order["archive"]], "w", strict_timestamps=False) as archive:
+        files[order.archive] = home.folder / "results.zip"
+        with zipfile.ZipFile(files[order.archive], "w", strict_timestamps=False) as archive:
             for name, file in small.items():
                 archive.write(file, name)
     say(json.dumps({"files": {name: str(file) for name, file in files.items()}, "missing": missing}))
@@ -67,20 +72,22 @@ def _outputs(work: Path, pattern: str) -> dict[str, Path]:
 
 
 def _describe(home: Home) -> Path:
-    order, file = read(home.server.order), home.server.folder / "federation.json"
+    order, file = parse(ServerOrder, read(home.server.order)), home.server.folder / "federation.json"
     run_config = read(home.server.ready).get("run_config", {})
     values = {
         "flower": version(),
-        "warm": order["warm"] and has_speedup("supernode"),
-        "tls": not order["insecure"],
-        "firewall": order["firewall"],
-        "tunnel": bool(order.get("tunnel")),
-        "superlink": cli_flags.endpoint(order["address"], order["port"]),
+        "warm": order.warm and has_speedup("supernode"),
+        "tls": not order.insecure,
+        "firewall": order.firewall,
+        "tunnel": order.tunnel,
+        "superlink": cli_flags.endpoint(order.address, order.port),
         "run_config": run_config,
         "whole_run_config": read(home.app_file)["defaults"] | run_config,
-        "hardware": order.get("hardware", {}),
-        "nodes": order["nodes"],
-        "warnings": [*warnings(order), *read(home.server.verdict).get("warnings", [])],
+        "hardware": {order.host: describe_machine()}
+        | {host: each.machine for host, each in order.by_host.items()},
+        "nodes": [
+            {"partition": number, "host": host, "gpu": gpu} for number, (host, gpu) in enumerate(order.nodes)
+        ],
     }
     write(file, values)
     return file

@@ -9,11 +9,12 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
-from ..common.checkpoint_file import read_index
+from ..common.app.run_config import typed_like
 from ..common.errors import RunError
 from ..common.files import read
 from ..common.flower_release import load_program
-from ..common.run_config import typed_like
+from ..common.formats.checkpoint_file import read_index
+from ..protocol import ServerOrder
 from . import cli_flags
 from .device_plan import plan_devices
 from .home import Home
@@ -24,19 +25,19 @@ _ANSWER_SECONDS = 120
 
 
 class FlwrCli:
-    def __init__(self, home: Home, order: dict[str, Any], address: str) -> None:
+    def __init__(self, home: Home, order: ServerOrder, address: str) -> None:
         # Flower brings it.
         toml_writer = import_module("tomli_w")
         self._folder = home.server.folder
         self._app = self._folder / "launcher"
         defaults = read(home.app_file)["defaults"]
-        self.run_config = typed_like(defaults, order["run_config"])
+        self.run_config = typed_like(defaults, order.run_config)
         launch = {"run_config": defaults | self.run_config, "events": str(home.server.events)}
-        launch |= {key: order[key] for key in ("quorum", "warm", "seed")}
-        launch["turns"] = read_index(home.resumed_from)["turns"] if order["checkpoint"] else {}
+        launch |= {"quorum": order.quorum, "warm": order.warm, "seed": order.seed}
+        launch["turns"] = read_index(home.resumed_from)["turns"] if order.checkpoint else {}
         launch |= plan_devices(home, order)
         project = write_launcher(self._app, home.app_file, launch)
-        trust = {"insecure": True} if order["insecure"] else {"root-certificates": str(home.authority)}
+        trust = {"insecure": True} if order.insecure else {"root-certificates": str(home.authority)}
         connections = {"default": _CONNECTION, _CONNECTION: {"address": address, **trust}}
         if cli_flags.has_config_file():
             settings = Path(os.environ["FLWR_HOME"], "config.toml")

@@ -15,6 +15,8 @@ class Home:
         self.tunnel_key = self.bundle / "tunnel.key"
         self.resumed_from = folder / "resume.zip"
         self.devices = folder / "devices.json"
+        self.notes = folder / "notes.jsonl"
+        """What the latest prepare phase had to say."""
         self.keys = folder / "keys"
         self.server = Side(folder / "server")
         self.clients = Side(folder / "clients")
@@ -33,5 +35,6 @@ class Side:
         """Exists once the SuperLink knows the nodes' keys."""
         self.supervisor = folder / "supervisor.json"
         self.verdict = folder / "verdict.json"
+        self.notes = folder / "notes.jsonl"
         self.events = folder / "events.jsonl"
         self.work = folder / "work"

@@ -8,34 +8,36 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
 
-from ..common.environment import activation, make_environment
 from ..common.errors import RunError
 from ..common.files import say
+from ..common.installing.environment import activation, make_environment
+from ..common.installing.orders import EnvironmentOrder, InstallOrder
 from . import system
 from .home import Home
 
 _HAS_FLOWER = "from importlib.metadata import version; version('flwr')"
 
 
-def install(home: Home, order: dict[str, Any]) -> None:
-    if order["filters"] and not system.find("nft"):
+def install(home: Home, order: InstallOrder) -> None:
+    if home.notes.exists():
+        home.notes.unlink()
+    if order.filters and not system.find("nft"):
         try:
             system.install_package("nftables")
         except RunError as error:
             hint = "Install nftables, or set `firewall: false` if something else keeps strangers out."
             raise RunError(f"{error}\n{hint}") from None
-    if order["python"]:
-        environment = {"python": _named_python(order["python"]), "packages": None}
+    if order.installation:
+        environment = make_environment(EnvironmentOrder(**order.installation), say)
     else:
-        environment = make_environment(order["installation"], say)
+        environment = {"python": _named_python(str(order.python)), "packages": None}
     variables = activation(environment, home.bundle, {})
     exports = "".join(
         f'export {name}={shlex.quote(variables[name])}"${{{name}:+:${name}}}"\n' for name in variables
     )
     # uv compiles nothing, so with this set each of Flower's processes would compile it again.
-    exports += "" if order["python"] else "unset PYTHONDONTWRITEBYTECODE\n"
+    exports += "" if order.python else "unset PYTHONDONTWRITEBYTECODE\n"
     words = " ".join(map(shlex.quote, [str(environment["python"]), "-m", str(__package__), str(home.folder)]))
     control = home.folder / "control.new"
     control.write_text(f'#!/bin/sh\n{exports}cd / && exec {words} "$@"\n')
@@ -53,6 +55,6 @@ def _named_python(name: str) -> str:
 
 if __name__ == "__main__":
     try:
-        install(Home(Path(sys.argv[1])), json.load(sys.stdin))
+        install(Home(Path(sys.argv[1])), InstallOrder(**json.load(sys.stdin)))
     except (RunError, OSError, subprocess.TimeoutExpired) as error:
         sys.exit(str(error))

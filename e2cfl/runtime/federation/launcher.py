@@ -4,7 +4,6 @@ Flower ships only some of an app's files, and refuses some apps that it could ru
 simulation does gives both the same files, settings and records.
 """
 
-import json
 import os
 import sys
 from collections.abc import Iterator
@@ -14,13 +13,14 @@ from typing import Any
 
 from ..common import files
 from ..common import flower_api as flwr
-from ..common.app_code import AppCode, app_traceback
-from ..common.checkpoint_file import CHECKPOINT
+from ..common.app.code import AppCode, app_traceback
+from ..common.app.seeds import seed_libraries, separate_flowers_jitter
 from ..common.devices import drops_out
 from ..common.errors import RunError
 from ..common.flower_release import speed_up
-from ..common.round_log import mark_flowers_details
-from ..common.seeds import seed_libraries, separate_flowers_jitter
+from ..common.formats.checkpoint_file import CHECKPOINT
+from ..common.formats.round_log import mark_flowers_details
+from ..protocol import Event, LacksNodes
 from .device_mod import device_mod
 from .device_plan import devices_of
 from .log_follower import LOADING
@@ -33,9 +33,9 @@ def server_app(settings: dict[str, Any]) -> Any:
     if settings.get("seed") is not None:
         separate_flowers_jitter()
 
-    def emit(event: str, /, **fields: Any) -> None:
+    def emit(event: Event) -> None:
         with Path(settings["events"]).open("ab", buffering=0) as file:
-            file.write(json.dumps({"event": event, **fields}).encode() + b"\n")
+            file.write(event.encoded())
 
     def main(grid: Any, context: Any) -> None:
         from ..recording import session
@@ -62,10 +62,10 @@ def server_app(settings: dict[str, Any]) -> Any:
             seed_libraries(seed, "server")
             return loaded
 
-        def tell(event: str, /, **fields: Any) -> None:
+        def tell(event: Event) -> None:
             # Devices that are offline will come back.
-            if not (event == "waiting" and devices.hides_nodes):
-                emit(event, **fields)
+            if not (isinstance(event, LacksNodes) and devices.hides_nodes):
+                emit(event)
 
         mark_flowers_details()
         files.say(LOADING)

@@ -1,17 +1,24 @@
 """Follows a ServerApp's log and events, and passes them on to the run's log."""
 
-import json
 import time
 from pathlib import Path
 
 from ..common.files import say
-from ..common.round_log import DETAIL, append_round, plain_line
+from ..common.formats.round_log import DETAIL, append_round, plain_line, summary_of
+from ..protocol import Event, Failed, LacksNodes, Noted, RoundEnded
 from .home import Side
 
 LOADING = f"{DETAIL} e2cfl loads the app"
 
 # A strategy that lacks nodes says so every second.
 _WAITING_GAP_SECONDS = 30
+
+
+def tell(notes: Path, note: Noted) -> None:
+    """Print it, and keep it in the file for the manifest."""
+    say(f"warning: {note.text}" if note.is_warning else note.text)
+    with notes.open("ab") as file:
+        file.write(note.encoded())
 
 
 class Tail:
@@ -34,7 +41,7 @@ class LogFollower:
         self.log = side.folder / "serverapp.log"
         self.failure = ""
         self._has_loaded = False
-        self.warnings: list[str] = []
+        self._notes = side.notes
         self._metrics = side.folder / "metrics.jsonl"
         self._lines, self._events = Tail(self.log), Tail(side.events)
         self._waiting: tuple[float, float] | None = None
@@ -50,22 +57,19 @@ class LogFollower:
             self._waiting = None
         # Read first, so that the event of a failure comes before Flower's own report of it.
         lines = self._lines.new_lines()
-        for event in map(json.loads, self._events.new_lines()):
-            match event.pop("event"):
-                case "round":
+        for event in map(Event.decoded, self._events.new_lines()):
+            match event:
+                case RoundEnded():
                     self._waiting = None
-                    say(append_round(self._metrics, event))
-                case "restored":
-                    append_round(self._metrics, event)
-                case "waiting":
+                    append_round(self._metrics, event.line)
+                    if not event.is_restored:
+                        say(summary_of(event.line))
+                case LacksNodes():
                     self._waiting = (self._waiting or [now])[0], now
-                case "warning":
-                    self.warnings.append(event["text"])
-                    say(f"warning: {event['text']}")
-                case "note":
-                    say(event["text"])
-                case "failed":
-                    self.failure = self.failure or event["text"]
+                case Noted():
+                    tell(self._notes, event)
+                case Failed():
+                    self.failure = self.failure or event.text
         for line in map(plain_line, lines):
             self._has_loaded |= line == LOADING
             # What comes before the app and after its failure is Flower's own.

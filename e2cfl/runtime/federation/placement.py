@@ -1,12 +1,13 @@
 """How many SuperNodes a host runs, and on which of its GPUs."""
 
 import os
-from typing import Any
 
-from ..common import gpus, machine
 from ..common.errors import RunError
-from ..common.files import say
+from ..common.host import gpus, machine
+from ..common.installing.orders import InstallOrder
+from ..protocol import Noted
 from .home import Home
+from .log_follower import tell
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -25,18 +26,18 @@ def place(per_gpu: int | None, per_host: int | None) -> list[str | None]:
     return [names[index % len(names)] for index in range(count)]
 
 
-def check_gpu(home: Home, order: dict[str, Any]) -> None:
+def check_gpu(home: Home, order: InstallOrder) -> None:
     """Fail on a host of clients whose GPU the app could not use. A server may not need its own."""
-    if gpu := place(order["per_gpu"] if order["is_client"] else None, 1)[0]:
+    if gpu := place(order.per_gpu if order.is_client else None, 1)[0]:
         way_out = "set CUDA_VISIBLE_DEVICES to '' in the entry's `environment` to train on the CPU"
         try:
             warnings = gpus.check_frameworks(home.app, gpu, way_out)
         except RunError as error:
-            if order["is_client"]:
+            if order.is_client:
                 raise
             warnings = str(error).splitlines()[:1]
         for warning in warnings:
-            say(f"warning: {warning}")
+            tell(home.notes, Noted(warning, is_warning=True))
 
 
 def variables(gpu: str | None, nodes_here: int) -> dict[str, str]:

@@ -9,7 +9,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ..common import process_tree
 from ..common.flower_release import (
     forget_working_folder,
     has_speedup,
@@ -17,6 +16,7 @@ from ..common.flower_release import (
     load_program,
     speed_up,
 )
+from ..common.processes import process_tree
 from . import private_ports, tunnel
 
 _SIGNAL_SECONDS = 3600

@@ -8,15 +8,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 
-from ..common.app_files import link_to_app
+from ..common.app.contents import link_to_app
 from ..common.errors import RunError
 from ..common.files import end_of, read, say, write
 from ..common.flower_release import forget_working_folder, importing_quickly, speed_up
-from ..common.round_log import DETAIL
+from ..common.formats.round_log import DETAIL
+from ..protocol import Noted, ServerOrder, parse
 from . import cli_flags, daemons, private_ports, program
 from .flwr_cli import FlwrCli
 from .home import Home
-from .log_follower import LogFollower
+from .log_follower import LogFollower, tell
 from .server import START_SECONDS
 from .supernode_supervisor import LAPSE_SECONDS
 
@@ -39,36 +40,41 @@ def supervise(home: Home) -> None:
         with suppress(RunError):
             daemons.stop(home.server.folder)
     say(f"{DETAIL} " + (f"The run failed. {failure.splitlines()[0]}" if failure else "The run is complete"))
-    write(home.server.verdict, {"failure": failure, "warnings": follower.warnings})
+    write(home.server.verdict, {"failure": failure})
 
 
 class _Supervisor:
     def __init__(self, home: Home, follower: LogFollower) -> None:
-        self._side, self._order = home.server, read(home.server.order)
+        self._side, self._order = home.server, parse(ServerOrder, read(home.server.order))
         command, self._address = cli_flags.superlink(home, self._order)
         self._log = self._side.logs / "superlink.log"
         link_to_app(self._side.work, home.app)
         forget_working_folder()
         with importing_quickly():
-            if self._order["warm"]:
+            if self._order.warm:
                 speed_up("start")
             import_module("flwr")
         self._superlink = daemons.fork(lambda: program.run(command), self._side.work, self._log)
         with importing_quickly():
             self._flwr = FlwrCli(home, self._order, cli_flags.endpoint(*self._address))
         self._follower = follower
-        self._checkpoint = self._order["checkpoint"] and str(home.resumed_from)
+        self._checkpoint = self._order.checkpoint and str(home.resumed_from)
         self._names: dict[str, str] = {}
         self._online: set[str] = set()
 
     def run(self) -> None:
+        without_gpu = dict.fromkeys(host for host, gpu in self._order.nodes if gpu is None)
+        if self._order.expects_gpus and without_gpu:
+            text = f"no GPU was found on {', '.join(without_gpu)}, whose clients train on the CPU"
+            tell(self._side.notes, Noted(text, is_warning=True))
         if not self._wait(self._is_listening, START_SECONDS, 0.03):
             raise RunError(f"The SuperLink did not start in {START_SECONDS} s:\n{end_of(self._log)}")
-        if self._order.get("tunnel"):
+        if self._order.tunnel:
             private_ports.check_guarded(self._address)
-        nodes = self._order["nodes"]
-        for node, key in zip(nodes, self._order["keys"], strict=False):
-            self._names[self._flwr.register(key)] = f"partition {node['partition']} on {node['host']}"
+        nodes = self._order.nodes
+        keys = [key for survey in self._order.by_host.values() for key in survey.keys]
+        for partition, key in enumerate([] if self._order.insecure else keys):
+            self._names[self._flwr.register(key)] = f"partition {partition} on {nodes[partition][0]}"
         ready = {"run_config": self._flwr.run_config, "clients": len(nodes), "checkpoint": self._checkpoint}
         write(self._side.ready, ready | {"node_ids": [*map(int, self._names)]})
 
@@ -76,14 +82,14 @@ class _Supervisor:
             self._online = self._flwr.online_nodes()
             return len(self._online) >= len(nodes)
 
-        if not self._wait(all_online, self._order["join_timeout"] + _JOIN_MARGIN_SECONDS, 0.2):
+        if not self._wait(all_online, self._order.join_timeout + _JOIN_MARGIN_SECONDS, 0.2):
             raise RunError(f"Not every SuperNode joined within `join_timeout`. {self._online_summary()}")
         say(self._online_summary())
         self._train(self._flwr.submit())
 
     def _train(self, run: str) -> None:
         stream = self._flwr.stream_log(run, self._follower.log)
-        patience = self._order["join_timeout"] + LAPSE_SECONDS
+        patience = self._order.join_timeout + LAPSE_SECONDS
         began = answered = time.monotonic()
         status = details = ""
         while not status.startswith("finished"):
@@ -105,9 +111,9 @@ class _Supervisor:
                 raise RunError(
                     f"The app's strategy has waited {patience} s for more nodes. {self._online_summary()}"
                 )
-            is_late = self._order["timeout"] and time.monotonic() > began + self._order["timeout"]
+            is_late = self._order.timeout and time.monotonic() > began + self._order.timeout
             if is_late and not status.startswith("finished"):
-                raise RunError(f"The run did not end within {self._order['timeout']} s (`timeout`)")
+                raise RunError(f"The run did not end within {self._order.timeout} s (`timeout`)")
         stream.join(_LOG_END_SECONDS)
         self._follower.catch_up()
         if self._follower.failure:
@@ -118,11 +124,12 @@ class _Supervisor:
     def _report_node_changes(self) -> None:
         before, self._online = self._online, self._flwr.online_nodes()
         for node in sorted(before ^ self._online):
-            say(f"{self._names.get(node, node)} is {'online again' if node in self._online else 'offline'}")
+            state = "online again" if node in self._online else "offline"
+            tell(self._side.notes, Noted(f"{self._names.get(node, node)} is {state}"))
 
     def _online_summary(self) -> str:
         absent = ", ".join(name for node, name in self._names.items() if node not in self._online)
-        count = f"{len(self._online)} of {len(self._order['nodes'])} SuperNodes are online"
+        count = f"{len(self._online)} of {len(self._order.nodes)} SuperNodes are online"
         return f"{count}; these are not: {absent}" if absent else count
 
     def _wait(self, condition: Callable[[], bool], seconds: float, pause: float) -> bool:

@@ -1,15 +1,17 @@
 """Starting a run on the server, or attaching to the one that is there."""
 
 import shutil
+import sys
 import time
+from dataclasses import asdict, replace
 from typing import Any
 
-from ..common.checkpoint_file import read_index
+from ..common.app.seeds import hash_seed
 from ..common.errors import RunError
 from ..common.files import FORMAT, end_of, read, say, write
 from ..common.flower_release import series, version
-from ..common.hardware import describe_machine
-from ..common.seeds import hash_seed
+from ..common.formats.checkpoint_file import read_index
+from ..protocol import ServerOrder, ServerStarted, Survey, parse
 from . import cli_flags, daemons, firewall, ports
 from .home import Home
 from .log_follower import Tail
@@ -19,82 +21,65 @@ _RUN_LOG = "run.log"
 _SECONDS_PER_KEY = 10
 
 
-def start(home: Home, order: dict[str, Any]) -> None:
+def start(home: Home, order: ServerOrder) -> None:
     """Return at once, so that the SuperNodes load while the SuperLink does."""
+    side, clients = home.server, len(order.nodes)
+    _check_versions(order.by_host)
+    if order.checkpoint and (before := read_index(home.resumed_from)["clients"]) != clients:
+        raise RunError(f"--resume: the checkpoint is of {before} clients, and there are {clients} now")
+    described = asdict(replace(order, follower="")) | {"app": read(home.app_file)["digest"]}
+    is_open = not side.closed.exists() and (_is_supervised(home) or side.verdict.exists())
+    is_attached = is_open and read(side.order) == {"format": FORMAT, **described}
+    if not is_attached:
+        _start_anew(home, order, described)
+    # By this the controller knows that a checkpoint here is no earlier run's.
+    (side.folder / "follower").write_text(order.follower)
+    sys.stdout.buffer.write(ServerStarted(is_attached).encoded())
+
+
+def _start_anew(home: Home, order: ServerOrder, described: dict[str, Any]) -> None:
     side = home.server
-    surveys = dict(zip(order["clients"], order.pop("surveys"), strict=True))
-    _check_versions(surveys)
-    follower = order.pop("follower")
-    order["port"] = int(order["port"])
-    order["hardware"] = {order.pop("host"): describe_machine()} | {
-        host: survey["machine"] for host, survey in surveys.items()
-    }
-    places = [(host, gpu) for host, survey in surveys.items() for gpu in survey["gpus"]]
-    order["nodes"] = [{"partition": n, "host": host, "gpu": gpu} for n, (host, gpu) in enumerate(places)]
-    order["keys"] = [] if order["insecure"] else [key for each in surveys.values() for key in each["keys"]]
-    order["app"] = read(home.app_file)["digest"]
-    if order["checkpoint"] and (before := read_index(home.resumed_from)["clients"]) != len(places):
-        raise RunError(f"--resume: the checkpoint is of {before} clients, and there are {len(places)} now")
-    if not side.closed.exists() and (_is_supervised(home) or side.verdict.exists()):
-        if read(side.order) == {"format": FORMAT, **order}:
-            (side.folder / "follower").write_text(follower)
-            say("Attached to the run that an earlier command started")
-            return
-        say("Replacing an earlier run, which had another app or other settings")
     daemons.stop(side.folder)
     shutil.rmtree(side.folder, ignore_errors=True)
-    if not ports.is_free(ports.anywhere(order["address"]), order["port"]):
-        raise RunError(f"Port {order['port']} is in use on this host: free it, or set `port`")
-    if order["firewall"]:
-        firewall.close_port(home, order["table"], order["port"], order["admitted"])
+    if not ports.is_free(ports.anywhere(order.address), order.port):
+        raise RunError(f"Port {order.port} is in use on this host: free it, or set `port`")
+    if order.firewall:
+        firewall.close_port(home, order.table, order.port, order.admitted)
     else:
         firewall.remove(home)
     side.logs.mkdir(parents=True)
-    write(side.order, order)
-    # By this the controller knows that a checkpoint here is no earlier run's.
-    (side.folder / "follower").write_text(follower)
+    write(side.order, described)
     log = side.logs / _RUN_LOG
-    log.write_text("".join(f"warning: {warning}\n" for warning in warnings(order)))
-    variables = {"FLWR_HOME": str(side.folder / "flwr"), **hash_seed(order["seed"])}
+    variables = {"FLWR_HOME": str(side.folder / "flwr"), **hash_seed(order.seed)}
     supervisor = daemons.start(
         daemons.command(home, "supervise-run"), side.folder, side.folder, log, variables
     )
     write(side.supervisor, {"process": supervisor.pid})
-    say("Loading Flower")
 
 
 def await_ready(home: Home) -> None:
-    side, order = home.server, read(home.server.order)
-    deadline = time.monotonic() + 2 * START_SECONDS + _SECONDS_PER_KEY * len(order["nodes"])
+    side, order = home.server, parse(ServerOrder, read(home.server.order))
+    deadline = time.monotonic() + 2 * START_SECONDS + _SECONDS_PER_KEY * len(order.nodes)
     while not side.ready.exists():
         if not _is_supervised(home) or time.monotonic() > deadline:
             write(side.closed, {})
             log = end_of(side.logs / _RUN_LOG)
             raise RunError(read(side.verdict).get("failure") or f"The SuperLink is not ready:\n{log}")
         time.sleep(0.02)
-    say(f"Listening at {cli_flags.endpoint(order['address'], order['port'])}")
+    say(f"Listening at {cli_flags.endpoint(order.address, order.port)}")
 
 
-def _check_versions(surveys: dict[str, Any]) -> None:
+def _check_versions(surveys: dict[str, Survey]) -> None:
     ours = version()
     if series() < cli_flags.OLDEST:
         raise RunError(f"Flower {ours} is too old for the `flower` entry: use 1.25 or later")
-    if others := [f"{host} has {each['flower']}" for host, each in surveys.items() if each["flower"] != ours]:
+    if others := [f"{host} has {each.flower}" for host, each in surveys.items() if each.flower != ours]:
         raise RunError(f"The server has Flower {ours}, but {', '.join(others)}: give all hosts one version")
 
 
-def warnings(order: dict[str, Any]) -> list[str]:
-    without_gpu = dict.fromkeys(node["host"] for node in order["nodes"] if node["gpu"] is None)
-    if order["expects_gpus"] and without_gpu:
-        return [f"no GPU was found on {', '.join(without_gpu)}, whose clients train on the CPU"]
-    return []
-
-
 def _is_supervised(home: Home) -> bool:
-    if noted := read(home.server.supervisor):
-        return daemons.is_owned(noted["process"], home.server.folder)
-    # An earlier release noted none, and gave the SuperLink an owner below.
-    return bool(daemons.owned_by(home.server.folder, with_those_below=False))
+    noted = read(home.server.supervisor)
+    return bool(noted) and daemons.is_owned(noted["process"], home.server.folder)
 
 
 def follow(home: Home) -> None:

@@ -4,19 +4,20 @@ import json
 import shutil
 import subprocess
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
-from ..common.app_files import link_to_app
-from ..common.client_table import CLIENT_TIMES, TIMES_VARIABLE
+from ..common.app.contents import link_to_app
+from ..common.app.seeds import hash_seed
 from ..common.errors import RunError
 from ..common.files import end_of, read, say, write
 from ..common.flower_release import series, version
-from ..common.hardware import describe_machine
-from ..common.seeds import hash_seed
+from ..common.formats.client_table import CLIENT_TIMES, TIMES_VARIABLE
+from ..common.host.hardware import describe_machine
+from ..protocol import ClientsOrder, Noted, Survey, SurveyOrder, parse
 from . import cli_flags, daemons, placement, ports
 from .home import Home
+from .log_follower import tell
 
 # The SuperLink takes a killed node for alive until two heartbeats of 30 s are missed, and refuses its key.
 # A node that came back the very moment after would leave the ServerApp waiting for the lost reply.
@@ -36,16 +37,20 @@ class _Node:
     due: float = 0.0
 
 
-def survey(home: Home, order: dict[str, Any]) -> None:
+def survey(home: Home, order: SurveyOrder) -> None:
     """Print what the other hosts must know of this one."""
-    gpus = placement.place(order["per_gpu"], order["per_host"]) if order["is_client"] else []
+    gpus = placement.place(order.per_gpu, order.per_host) if order.is_client else []
     keys = [_public_key(home.keys / str(index)) for index in range(len(gpus))]
-    found = {"flower": version(), "count": len(gpus), "gpus": gpus, "keys": keys}
-    if address := order.get("finds_port_for"):
+    port = None
+    if order.finds_port_for:
         # A run that may be attached to keeps its port.
         earlier = {} if home.server.closed.exists() else read(home.server.order)
-        found["port"] = earlier.get("port") or ports.free_port(ports.anywhere(address))
-    say(json.dumps(found | {"machine": describe_machine()}))
+        port = earlier.get("port") or ports.free_port(ports.anywhere(order.finds_port_for))
+    say(
+        json.dumps(
+            asdict(Survey(flower=version(), gpus=gpus, keys=keys, machine=describe_machine(), port=port))
+        )
+    )
 
 
 def _public_key(file: Path) -> str:
@@ -67,20 +72,18 @@ def _public_key(file: Path) -> str:
     return public.read_text()
 
 
-def start(home: Home, order: dict[str, Any]) -> None:
+def start(home: Home, order: ClientsOrder) -> None:
     """Have them load. They connect once `join` says that the SuperLink would let them in."""
     side = home.clients
-    if order["attached"] and daemons.owned_by(side.folder, with_those_below=False):
+    if order.is_attached and daemons.owned_by(side.folder, with_those_below=False):
         write(side.ready, {})
         return
     daemons.stop(side.folder)
-    if not order["attached"]:
+    if not order.is_attached:
         shutil.rmtree(side.folder, ignore_errors=True)
     side.logs.mkdir(parents=True, exist_ok=True)
-    order["counts"] = dict(zip(order["clients"], order["counts"], strict=True))
-    order["port"] = int(order["port"])
-    write(side.order, order)
-    if order["attached"]:
+    write(side.order, asdict(order))
+    if order.is_attached:
         write(side.ready, {})
     supervisor = daemons.start(
         daemons.command(home, "supervise-nodes"), side.folder, side.folder, _own_log(home, order), {}
@@ -88,24 +91,24 @@ def start(home: Home, order: dict[str, Any]) -> None:
     write(side.supervisor, {"process": supervisor.pid})
 
 
-def _own_log(home: Home, order: dict[str, Any]) -> Path:
-    return home.clients.logs / f"keeper-{order['host']}.log"
+def _own_log(home: Home, order: ClientsOrder) -> Path:
+    return home.clients.logs / f"keeper-{order.host}.log"
 
 
 def join(home: Home) -> None:
-    side, order = home.clients, read(home.clients.order)
+    side, order = home.clients, parse(ClientsOrder, read(home.clients.order))
     write(side.ready, {})
     # The server checks too; but it cannot tell why a node is missing, nor which one when they have no keys.
     waited = _nodes(home, order) if _logs_joining() else []
-    deadline = time.monotonic() + order["join_timeout"]
+    deadline = time.monotonic() + order.join_timeout
     while waited := [node for node in waited if not _has_joined(node)]:
         if not daemons.is_owned(read(side.supervisor)["process"], side.folder):
             raise RunError(f"The SuperNodes could not be started:\n{end_of(_own_log(home, order))}")
         if time.monotonic() > deadline:
-            names = ", ".join(f"partition {node.partition} on {order['host']}" for node in waited)
-            link = cli_flags.endpoint(order["address"], order["port"])
+            names = ", ".join(f"partition {node.partition} on {order.host}" for node in waited)
+            link = cli_flags.endpoint(order.address, order.port)
             raise RunError(
-                f"Not online at {link} after {order['join_timeout']} s (`join_timeout`): {names}. "
+                f"Not online at {link} after {order.join_timeout} s (`join_timeout`): {names}. "
                 f"The log of the first ends:\n{end_of(waited[0].log)}"
             )
         time.sleep(0.05)
@@ -122,13 +125,13 @@ def _has_joined(node: _Node) -> bool:
 
 def supervise(home: Home) -> None:
     """Keep the SuperNodes running, until this process is stopped."""
-    order = read(home.clients.order)
+    order = parse(ClientsOrder, read(home.clients.order))
     nodes = _nodes(home, order)
     while True:
         for node in nodes:
             if node.process is None and time.monotonic() >= node.due:
                 link_to_app(node.folder, home.app)
-                variables = placement.variables(node.gpu, len(nodes)) | hash_seed(order["seed"])
+                variables = placement.variables(node.gpu, len(nodes)) | hash_seed(order.seed)
                 variables["FLWR_HOME"] = str(node.folder / ".flwr")
                 variables[TIMES_VARIABLE] = str(node.log.with_name(CLIENT_TIMES.format(node.partition)))
                 command = [
@@ -140,22 +143,22 @@ def supervise(home: Home) -> None:
                 pause = (
                     LAPSE_SECONDS if code and (_has_joined(node) or not _logs_joining()) else _PAUSE_SECONDS
                 )
-                say(f"Partition {node.partition} ended with code {code}. It starts again in {pause} s.")
+                text = f"Partition {node.partition} ended with code {code}. It starts again in {pause} s."
+                tell(home.clients.notes, Noted(text, is_warning=True))
                 node.process, node.due = None, time.monotonic() + pause
                 daemons.stop(node.folder)
         time.sleep(0.5)
 
 
-def _nodes(home: Home, order: dict[str, Any]) -> list[_Node]:
-    earlier = order["clients"][: order["clients"].index(order["host"])]
-    first = sum(order["counts"][host] for host in earlier)
+def _nodes(home: Home, order: ClientsOrder) -> list[_Node]:
+    first = sum(order.counts[: order.clients.index(order.host)])
     return [
         _Node(
             partition,
             gpu,
             home.keys / str(partition - first),
             home.clients.folder / f"partition-{partition}",
-            home.clients.logs / f"supernode-{order['host']}-{partition}.log",
+            home.clients.logs / f"supernode-{order.host}-{partition}.log",
         )
-        for partition, gpu in enumerate(order["gpus"], first)
+        for partition, gpu in enumerate(order.gpus, first)
     ]

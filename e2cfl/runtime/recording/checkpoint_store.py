@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, Protocol
 
-from ..common import checkpoint_file
-from ..common.seeds import generator_states, restore_generators
+from ..common.app.seeds import generator_states, restore_generators
+from ..common.formats import checkpoint_file
 from .pickling import pickled
 from .recorder import Recorder
 

@@ -2,19 +2,24 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
+from ..protocol import Quorum
 from .round import Round
+from .values import KINDS
 
 _MOST_CAUSES = 5
 
 
 class Failures:
-    def __init__(self, quorum: int | str, nodes: Callable[[], Iterable[int]]) -> None:
-        self._quorum, self._nodes = quorum, nodes
+    def __init__(self, quorum: Quorum, nodes: Callable[[], Iterable[int]]) -> None:
+        self._quorum, self._nodes = 1 if quorum is None else quorum, nodes
+        self._judges_errors = quorum is None
         self._causes: set[str] = set()
         self._latest: dict[int, bool] = {}
         self._ever_answered: dict[str, bool] = {}
+        self._real_errors: dict[str, str] = {}
         self.count = 0
         self.first_error = ""
 
@@ -38,6 +43,8 @@ class Failures:
         self._ever_answered[kind] = self._ever_answered.get(kind) or bool(answered)
         self._latest |= stage.answered
         self.first_error = self.first_error or "".join(stage.errors[:1])
+        if stage.failed:
+            self._real_errors.setdefault(kind, stage.errors[0])
         needed = asked if self._quorum == "all" else min(int(self._quorum), asked)
         if answered >= needed:
             return None
@@ -49,10 +56,18 @@ class Failures:
             f"and the quorum is {needed}.{example(stage.errors)}"
         )
 
-    def final_failure(self) -> str | None:
+    def final_failure(self, lines: Sequence[dict[str, Any]]) -> str | None:
         for kind, has_answer in self._ever_answered.items():
             if self._quorum and not has_answer:
                 return f"No client answered a {kind} message in any round.{example([self.first_error])}"
+        for kind in KINDS if self._judges_errors else ():
+            stages = [line[kind] for line in lines if kind in line]
+            failed, answered = (sum(each.get(key, 0) for each in stages) for key in ("failed", "answered"))
+            if failed > answered:
+                return (
+                    f"Most {kind} replies were errors: {failed:,} of {failed + answered:,}. "
+                    f"If that is meant, set a `quorum`.{example([self._real_errors.get(kind, '')])}"
+                )
         return None
 
 

@@ -30,11 +30,9 @@ class RecordingGrid:
             # An error may come from the SuperLink, so its sender does not name the client.
             missing = Counter((kind_of(each), each.metadata.dst_node_id) for each in messages)
             missing -= Counter((kind_of(each), each.metadata.src_node_id) for each in good)
-            reasons = (str(reply.error.reason) for reply in replies if reply.has_error())
+            errors = (reply.error for reply in replies if reply.has_error())
             for kind, node in missing.elements():
-                self._recorder.failed(
-                    kind, node, next(reasons, "no reply came within the ServerApp's timeout")
-                )
+                self._failed(kind, node, next(errors, None))
         return replies
 
     def push_messages(self, messages: Iterable[Any]) -> list[str]:
@@ -57,15 +55,22 @@ class RecordingGrid:
         for reply in replies:
             asked = self._pending.pop(getattr(reply.metadata, flower_api.REPLY_TO), None)
             if asked and reply.has_error():
-                self._recorder.failed(*asked, str(reply.error.reason))
+                self._failed(*asked, reply.error)
         return replies
 
     def give_up_on(self, message_id: str, reason: str) -> None:
         """Count a pushed message as failed. e2cfl's strategies call it at a client's deadline."""
         if asked := self._pending.pop(message_id, None):
-            self._recorder.failed(*asked, reason)
+            self._recorder.failed(*asked, reason, is_error=False)
         if hasattr(self._grid, "give_up_on"):
             self._grid.give_up_on(message_id)
+
+    def _failed(self, kind: str, node: int, error: Any) -> None:
+        if error is None:
+            self._recorder.failed(kind, node, "no reply came within the ServerApp's timeout", is_error=False)
+        else:
+            is_missed = error.code in (flower_api.EXPIRED, flower_api.UNANSWERED)
+            self._recorder.failed(kind, node, str(error.reason), is_error=not is_missed)
 
 
 flower_api.Grid.register(RecordingGrid)

@@ -2,9 +2,10 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from ..common.errors import RunError
+from ..protocol import Event, Failed, Noted, Planned, Quorum, Resumed, RoundEnded
 from .failures import Failures
 from .round import Round
 from .values import KINDS, kind_of, measure, plain
@@ -12,19 +13,14 @@ from .values import KINDS, kind_of, measure, plain
 NOTHING_RECORDED = "the ServerApp sent no train, evaluate or query message, so no round was recorded"
 
 
-class Emit(Protocol):
-    def __call__(self, event: str, /, **fields: Any) -> None:
-        """Take `round` or `restored` with a line, or `warning`, `note` or `failed` with a `text`.
-
-        In virtual time there are also `planned`, with its `rounds`, and `resumed`, with its `virtual_time`.
-        """
+Emit = Callable[[Event], None]
 
 
 class Recorder:
     def __init__(
         self,
         emit: Emit,
-        quorum: int | str,
+        quorum: Quorum,
         nodes: Callable[[], Iterable[int]],
         virtual_time: Callable[[], float] | None = None,
     ) -> None:
@@ -63,7 +59,7 @@ class Recorder:
 
     def planned(self, rounds: int) -> None:
         if self._virtual_time:
-            self._emit("planned", rounds=rounds)
+            self._emit(Planned(rounds))
 
     def strategy_ended(self) -> None:
         """Stop the round's clock. It stays open for the app's own figures."""
@@ -116,7 +112,7 @@ class Recorder:
             for message in messages:
                 if (key := id(message.content)) not in sizes:
                     sizes[key] = measure(message.content)[0]
-                current.bytes_down += sizes[key]
+                current.stages[kind_of(message)].bytes_down += sizes[key]
                 # An asynchronous strategy's client counts in the round that gets its reply.
                 if is_awaited or not self._is_asynchronous:
                     current.stages[kind_of(message)].answered[message.metadata.dst_node_id] = False
@@ -132,19 +128,21 @@ class Recorder:
                     node, (size, metrics) = reply.metadata.src_node_id, measure(reply.content)
                     stage.answered[node] = True
                     stage.reports.setdefault(node, {}).update(metrics)
-                    current.bytes_up += size
+                    stage.bytes_up += size
             current.extend_to_now()
 
-    def failed(self, kind: str, node: int | None, reason: str) -> None:
+    def failed(self, kind: str, node: int | None, reason: str, is_error: bool = True) -> None:
+        """Note a reply that did not come. A dropout or a missed deadline is no error."""
         with self._lock:
             if self._round and (stage := self._round.stages.get(kind)):
-                stage.errors.append(reason)
+                stage.errors.insert(stage.failed if is_error else len(stage.errors), reason)
+                stage.failed += is_error
                 if node is not None:
                     stage.answered[node] = False
                     stage.reports.pop(node, None)
 
     def warn(self, text: str) -> None:
-        self._emit("warning", text=text)
+        self._emit(Noted(text, is_warning=True))
 
     def lines_so_far(self) -> list[dict[str, Any]]:
         with self._lock:
@@ -160,21 +158,19 @@ class Recorder:
                 self._restored, self.number = line, line["round"]
             self._has_resumed = True
             if self._virtual_time and lines and "virtual_started" in lines[-1]:
-                self._emit(
-                    "resumed", virtual_time=lines[-1]["virtual_started"] + lines[-1]["virtual_seconds"]
-                )
-            self._emit("note", text=note)
+                self._emit(Resumed(lines[-1]["virtual_started"] + lines[-1]["virtual_seconds"]))
+            self._emit(Noted(note))
 
     def finish(self) -> None:
         """Record the last round of an app that has returned, and judge the run."""
         with self._lock:
             self._close()
-            if failure := self.failures.final_failure():
+            if failure := self.failures.final_failure(self._lines):
                 self._fail(failure)
             if not self._lines:
-                self._emit("warning", text=NOTHING_RECORDED)
+                self.warn(NOTHING_RECORDED)
             elif self.failures.count > 1:
-                self._emit("note", text=f"Clients failed {self.failures.count:,} times in all")
+                self._emit(Noted(f"Clients failed {self.failures.count:,} times in all"))
 
     def abort(self) -> str:
         """Record the last round of an app that did not return, if it is whole. Return a client's error."""
@@ -182,7 +178,7 @@ class Recorder:
             current, self._round = self._round, None
             errors = [error for stage in current.stages.values() for error in stage.errors] if current else []
             if current and current.is_complete:
-                self._emit("round", **self._line_of(current))
+                self._emit(RoundEnded(self._line_of(current)))
             return "".join(errors[:1])
 
     def _begin(self, number: int, follows_strategy: bool) -> Round:
@@ -199,15 +195,15 @@ class Recorder:
         if restored := self._restored:
             self._restored = None
             self._lines.append(restored)
-            self._emit("restored", **restored)
+            self._emit(RoundEnded(restored, is_restored=True))
         # Messages whose replies the app never looked for make no round.
         if (ended := self._round) and (ended.has_waited or ended.follows_strategy or ended.server_metrics):
             self._judge(ended, KINDS)
             self._lines.append(self._line_of(ended))
             self._has_resumed = False
-            self._emit("round", **self._lines[-1])
+            self._emit(RoundEnded(self._lines[-1]))
             for warning in self.failures.new_causes(ended):
-                self._emit("warning", text=warning)
+                self.warn(warning)
         self._round = None
 
     def _judge(self, current: Round, kinds: Iterable[str]) -> None:
@@ -218,5 +214,5 @@ class Recorder:
     def _fail(self, failure: str) -> None:
         self._round = None
         # Told first, since the app may catch the exception.
-        self._emit("failed", text=failure)
+        self._emit(Failed(failure))
         raise RunError(failure)

@@ -20,12 +20,17 @@ class Stage:
     aggregates: dict[int, dict[str, Any]] = field(default_factory=dict)
     """By the strategy that gave them."""
     errors: list[str] = field(default_factory=list)
+    """Why each missing reply is missing. The first `failed` of them are real errors."""
+    failed: int = 0
+    bytes_down: int = 0
+    bytes_up: int = 0
 
     def summary(self) -> dict[str, Any]:
         # Where several strategies each saw some clients, no aggregate is that of them all.
         own = next(iter(self.aggregates.values())) if len(self.aggregates) == 1 else {}
         means = {} if own.keys() - {"loss"} else weighted_means(self.reports.values())
         counts = {"asked": len(self.answered), "answered": sum(self.answered.values())}
+        counts |= {"failed": self.failed, "bytes_down": self.bytes_down, "bytes_up": self.bytes_up}
         marked = sorted(means.keys() - own.keys())
         return counts | {"metrics": plain(means | own)} | ({"mean_of_clients": marked} if marked else {})
 
@@ -35,7 +40,6 @@ class Round:
         self.number, self.follows_strategy = number, follows_strategy
         self.stages = {kind: Stage() for kind in KINDS}
         self.server_metrics: dict[str, Any] = {}
-        self.bytes_down = self.bytes_up = 0
         self.has_waited = self.is_complete = False
         self._started, self._began = time.time(), time.monotonic()
         self._virtual_time, self._virtual_started = virtual_time, virtual_time() if virtual_time else 0.0
@@ -88,7 +92,7 @@ class Round:
             **{key: round(value, 6) for key, value in virtual.items() if self._virtual_time},
             **stages,
             "server_metrics": self.server_metrics,
-            "bytes_down": self.bytes_down,
-            "bytes_up": self.bytes_up,
+            "bytes_down": sum(stage.bytes_down for stage in self.stages.values()),
+            "bytes_up": sum(stage.bytes_up for stage in self.stages.values()),
             "errors": [error for stage in self.stages.values() for error in stage.errors][:_MOST_ERRORS],
         }

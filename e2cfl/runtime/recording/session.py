@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..common.app_code import app_traceback
+from ..common.app.code import app_traceback
 from ..common.errors import RunError
+from ..protocol import Failed, LacksNodes, Quorum
 from .checkpoint_store import NEVER_RESUMED, CheckpointStore
 from .failures import example
 from .grid import RecordingGrid
@@ -27,17 +28,17 @@ def run_recorded(
     load: Callable[[], Any],
     grid: Any,
     context: Any,
-    quorum: int | str,
+    quorum: Quorum,
     emit: Emit,
     store: CheckpointStore,
     virtual_time: Callable[[], float] | None = None,
 ) -> None:
-    """Load the app and run it. If it fails, emit `failed` and raise."""
+    """Load the app and run it. If it fails, emit `Failed` and raise."""
     global current, checkpoints
     checkpoints = store
     recorder = current = Recorder(emit, quorum, grid.get_node_ids, virtual_time)
     follow_strategies(recorder)
-    watch_for_shortage(lambda: emit("waiting"))
+    watch_for_shortage(lambda: emit(LacksNodes()))
     try:
         load()(RecordingGrid(grid, recorder), context)
         if store.is_pending:
@@ -46,6 +47,6 @@ def run_recorded(
         # Flower stops a run with SystemExit(0), and an app may end so.
         if not isinstance(error, SystemExit) or error.code:
             client_error = "" if isinstance(error, RunError) else example([recorder.abort()])
-            emit("failed", text=f"The ServerApp failed:\n{app_traceback(error).rstrip()}{client_error}")
+            emit(Failed(f"The ServerApp failed:\n{app_traceback(error).rstrip()}{client_error}"))
             raise
     recorder.finish()

@@ -2,12 +2,12 @@
 
 import _thread
 import contextlib
-import json
 import os
 import socket
 import threading
 from collections.abc import Callable
-from typing import Any
+
+from ..protocol import Event, Noted
 
 
 class ControllerEvents:
@@ -19,16 +19,12 @@ class ControllerEvents:
         # Not a `threading.Thread`: one of those means that a library has made this process unfit to fork.
         _thread.start_new_thread(self._await_hangup, ())
 
-    def note(self, text: str) -> None:
-        self.send("note", text=text)
-
     def warn(self, text: str) -> None:
-        self.send("warning", text=text)
+        self.send(Noted(text, is_warning=True))
 
-    def send(self, event: str, **fields: Any) -> None:
-        line = json.dumps({"event": event, **fields}) + "\n"
+    def send(self, event: Event) -> None:
         with self._lock, contextlib.suppress(OSError):
-            self._connection.sendall(line.encode())
+            self._connection.sendall(event.encoded())
 
     def _await_hangup(self) -> None:
         with contextlib.suppress(OSError):

@@ -3,8 +3,8 @@
 import functools
 from dataclasses import dataclass
 
-from ..common import gpus
 from ..common.errors import RunError
+from ..common.host import gpus
 
 MOST_PER_GPU = 16
 _MEBIBYTE = 2**20

@@ -1,6 +1,7 @@
 """The Grid that a ServerApp gets."""
 
 import itertools
+import math
 import threading
 import time
 from collections.abc import Collection, Iterable, Mapping, Set
@@ -9,7 +10,7 @@ from types import SimpleNamespace
 from typing import Any, get_type_hints
 
 from ..common import flower_api as flwr
-from ..common.simulation_request import FIRST_NODE, RUN_ID, SERVER_NODE
+from ..protocol import FIRST_NODE, RUN_ID, SERVER_NODE
 from . import message_codec
 from .message_codec import PackedMessage
 from .pool import Pool
@@ -19,11 +20,15 @@ _LONGEST_POLL_GAP_SECONDS = 6
 
 
 class SimulatedGrid(flwr.Grid):
+    times_each_message = True
+    """A message's time to live runs only once a worker has it, and the Grid itself ends the wait."""
+
     def __init__(self, pool: Pool) -> None:
         self._pool, self._scheduler, self._run = pool, pool.scheduler, _empty_run()
-        self._nodes = range(FIRST_NODE, FIRST_NODE + pool.request.options.clients)
+        self._nodes = range(FIRST_NODE, FIRST_NODE + pool.order.options.clients)
         self._serial = itertools.count(1)
         self._polls: tuple[float, float] | None = None
+        self.has_told_concurrency = False
 
     @property
     def polling_seconds(self) -> float:
@@ -33,6 +38,7 @@ class SimulatedGrid(flwr.Grid):
     @property
     def concurrency(self) -> int:
         """The number of workers, which can change in a run."""
+        self.has_told_concurrency = True
         return self._pool.concurrency
 
     @property
@@ -77,23 +83,21 @@ class SimulatedGrid(flwr.Grid):
 
     def send_and_receive(self, messages: Iterable[Any], *, timeout: float | None = None) -> list[Any]:
         """Return the replies in the order of the messages, so that no sum depends on the workers' speed."""
-        deliveries = self._submit(messages)
-        # A legacy server gives its `round_timeout` as the messages' time to live.
-        longest = max((delivery.time_to_live for delivery in deliveries), default=0)
-        timeout = longest if timeout is None else min(timeout, longest)
-        if futures.wait([delivery.reply for delivery in deliveries], timeout).not_done:
-            for delivery in (delivery for delivery in deliveries if not delivery.is_answered):
-                reason = f"Client {delivery.partition} gave no reply within the ServerApp's {timeout:g} s"
-                self._pool.log_error(delivery, reason)
-                self._scheduler.abandon(delivery, delivery.message.error_reply(flwr.UNANSWERED, reason))
+        deliveries = self._submit(messages, timeout)
+        # Each ends within --client-timeout of its start.
+        futures.wait([delivery.reply for delivery in deliveries])
         self._scheduler.claim({delivery.message_id for delivery in deliveries})
         return [delivery.reply.result().unpack() for delivery in deliveries]
 
     def close(self) -> None:
         """Finish what it writes. Any thread may call."""
 
-    def _submit(self, messages: Iterable[Any]) -> list[Delivery]:
-        self._scheduler.submit(deliveries := self._deliveries(messages))
+    def _submit(self, messages: Iterable[Any], timeout: float | None = None) -> list[Delivery]:
+        deliveries = self._deliveries(messages)
+        for delivery in deliveries:
+            # A legacy server gives its `round_timeout` as the messages' time to live.
+            delivery.deadline_seconds = min(delivery.time_to_live, math.inf if timeout is None else timeout)
+        self._scheduler.submit(deliveries)
         return deliveries
 
     def _deliveries(self, messages: Iterable[Any]) -> list[Delivery]:

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 
 from ..common.errors import RunError
 from ..common.flower_release import OFFLINE, series, speed_up, version
-from ..common.round_log import mark_flowers_details
-from ..common.simulation_request import RUN_ID, SERVER_NODE
+from ..common.formats.round_log import mark_flowers_details
+from ..protocol import RUN_ID, SERVER_NODE
 
 _OLDEST = (1, 13)
 

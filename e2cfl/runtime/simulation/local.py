@@ -9,12 +9,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..common import fork_server, machine, preloading
-from ..common.app_code import app_traceback
+from ..common.app.code import app_traceback
+from ..common.app.seeds import seed_libraries
 from ..common.errors import RunError
-from ..common.gpus import BUS_ORDER, check_frameworks
-from ..common.seeds import seed_libraries
-from ..common.simulation_request import SimulationOptions, SimulationRequest
+from ..common.host import machine
+from ..common.host.gpus import BUS_ORDER, check_frameworks
+from ..common.processes import fork_server, preloading
+from ..protocol import SimulationOptions, SimulationOrder
 from . import gpus
 from .engine import ExitCause, Place, Worker
 from .loading import load_flower
@@ -40,27 +41,27 @@ def limit_threads(options: SimulationOptions) -> None:
 
 
 class LocalEngine:
-    def __init__(self, request: SimulationRequest, warn: Callable[[str], object]) -> None:
+    def __init__(self, order: SimulationOrder, warn: Callable[[str], object]) -> None:
         load_flower()
         from .worker import serve
 
-        self._options = request.options
-        self._gpus = _gpu_of_each_worker(request.options)
+        self._options = order.options
+        self._gpus = _gpu_of_each_worker(order.options)
         search_path = list(sys.path)
         # Once, for the ServerApp and every worker.
-        preloading.preload_or_restart(preloading.named_by(request.app))
+        preloading.preload_or_restart(preloading.named_by(order.app))
         if gpu := self._gpus[0]:
             for warning in check_frameworks(
-                Path(request.app.folder), gpu, "train on the CPU with `--gpus none`"
+                Path(order.app.folder), gpu, "train on the CPU with `--gpus none`"
             ):
                 warn(warning)
-        torch_threads = _preload(request)
+        torch_threads = _preload(order)
 
         def work(place: Place, connection: socket.socket, report_imports: Callable[[], None]) -> None:
             if place.gpu is not None:
                 os.environ["CUDA_VISIBLE_DEVICES"] = place.gpu
             _set_torch_threads(torch_threads)
-            serve(request, place, connection, report_imports)
+            serve(order, place, connection, report_imports)
 
         self._forks = fork_server.ForkServer.forked(search_path, work)
         _set_torch_threads(torch_threads)
@@ -134,26 +135,26 @@ def _threads(options: SimulationOptions) -> int:
     return 1 if placed[0] and _is_sized_by_memory(options) else max(machine.cpus() // len(placed), 1)
 
 
-def _preload(request: SimulationRequest) -> int | None:
+def _preload(order: SimulationOrder) -> int | None:
     """Call the app's function, and return PyTorch's thread count.
 
     That is left at 1, since OpenMP's threads would not survive a fork.
     """
-    if not request.preload:
+    if not order.preload:
         return None
     # With this, a module that asks PyTorch whether there is a GPU does not start CUDA.
     os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
     try:
-        seed_libraries(request.seed, "import")
-        function = request.app.load(request.preload)
+        seed_libraries(order.seed, "import")
+        function = order.app.load(order.preload)
         threads = sys.modules["torch"].get_num_threads() if "torch" in sys.modules else None
         _set_torch_threads(threads and 1)
-        seed_libraries(request.seed, "preload")
-        function(dict(request.run_config))
+        seed_libraries(order.seed, "preload")
+        function(dict(order.run_config))
     except Exception as error:
-        raise RunError(f"The preload function {request.preload} failed:\n{app_traceback(error)}") from None
+        raise RunError(f"The preload function {order.preload} failed:\n{app_traceback(error)}") from None
     if preloading.cuda_has_started():
-        raise RunError(f"{request.preload} starts CUDA, which forks cannot share. Keep its data on the CPU.")
+        raise RunError(f"{order.preload} starts CUDA, which forks cannot share. Keep its data on the CPU.")
     return threads
 
 

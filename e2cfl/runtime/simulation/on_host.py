@@ -1,7 +1,7 @@
 """python -m e2cfl_runtime.simulation.on_host COMMAND: a simulation's parts on a host, each in an SSH session.
 
     describe                  prints the host's CPUs and GPUs
-    run RESULTS               runs the request in that folder; events go to the output, all else to the errors
+    run RESULTS               runs the order in that folder; events go to the output, all else to the errors
     ray ADDRESS [HEAD]        is a node of a Ray cluster, and prints the head's address once it is up
 
 The last two end when their input does, and so with the session.
@@ -19,14 +19,15 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
-from ..common import gpus, machine, process_tree
-from ..common.app_files import link_to_app
+from ..common.app.contents import link_to_app
+from ..common.app.seeds import hash_seed
 from ..common.errors import RunError
 from ..common.files import say
+from ..common.host import gpus, machine
+from ..common.processes import process_tree
 from ..common.ray_release import check_can_be_closed
-from ..common.seeds import hash_seed
-from ..common.simulation_request import SimulationRequest
-from . import ray_cluster
+from ..protocol import SimulationOrder
+from .on_ray import cluster
 
 _LONGEST_TEMPORARY_PATH = 20
 _CHUNK_BYTES = 1 << 16
@@ -38,14 +39,14 @@ def describe() -> None:
 
 def run(results: str) -> None:
     file, working = Path(results, "flower/order.json"), Path(results, "flower/outputs")
-    request = SimulationRequest.read(file)
-    link_to_app(working, Path(request.app.folder))
+    order = SimulationOrder.read(file)
+    link_to_app(working, Path(order.app.folder))
     ours, theirs = socket.socketpair()
     with theirs:
         process = subprocess.Popen(
             [sys.executable, "-m", str(__package__), str(file), str(theirs.fileno())],
             cwd=working,
-            env=os.environ | hash_seed(request.seed),
+            env=os.environ | hash_seed(order.seed),
             stdin=subprocess.DEVNULL,
             stdout=sys.stderr,
             pass_fds=[theirs.fileno()],
@@ -76,7 +77,7 @@ def ray(address: str, head: str = "") -> None:
     parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMPORARY_PATH else "/tmp"
     with (
         tempfile.TemporaryDirectory(prefix="ray-", dir=parent, ignore_cleanup_errors=True) as private,
-        ray_cluster.node(Path(private), address, head, len(gpus.usable())) as joined,
+        cluster.node(Path(private), address, head, len(gpus.usable())) as joined,
     ):
         say(f"\n{json.dumps({'head': joined})}")
         os.read(0, 1)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..common.simulation_request import SimulationRequest
+from ..protocol import Noted, Printed, SimulationOrder
 from ..recording.failures import cause_of
 from .controller_events import ControllerEvents, megabytes
 from .engine import Engine, Place
@@ -22,14 +22,14 @@ _TRACEBACKS_LOGGED = 20
 class Pool:
     def __init__(
         self,
-        request: SimulationRequest,
+        order: SimulationOrder,
         engine: Engine,
         events: ControllerEvents,
         on_failure: Callable[[], None],
     ) -> None:
         """`on_failure` is called while an exception that has ended a slot's thread is being handled."""
-        self.request, self.engine, self._events, self._on_failure = request, engine, events, on_failure
-        self.scheduler, self.states = Scheduler(), States(Path(request.results))
+        self.order, self.engine, self._events, self._on_failure = order, engine, events, on_failure
+        self.scheduler, self.states = Scheduler(), States(Path(order.results))
         self.is_closing = False
         self.replaced = 0
         self.first_error = ""
@@ -54,8 +54,8 @@ class Pool:
             for slot in slots:
                 self._slots[slot].start()
         if are_extra:
-            self._events.note(
-                f"GPU {places[0].gpu} of {places[0].host} has room for {len(places) + 1} workers"
+            self._events.send(
+                Noted(f"GPU {places[0].gpu} of {places[0].host} has room for {len(places) + 1} workers")
             )
 
     def make_room(self, slot: Slot, delivery: Delivery) -> bool:
@@ -102,9 +102,8 @@ class Pool:
             cause = cause_of(reason or "")
             is_new = len(self._causes) < _TRACEBACKS_LOGGED and cause not in self._causes
             self._causes.update([cause] * is_new)
-        self._events.send(
-            "log", text=f"Client {delivery.partition}, {delivery.kind}: {reason if is_new else cause}"
-        )
+        text = f"Client {delivery.partition}, {delivery.kind}: {reason if is_new else cause}"
+        self._events.send(Printed(text.splitlines(), is_shown=False))
 
     def warn_of_growth(self, size: int, limit: int) -> None:
         with self._lock:

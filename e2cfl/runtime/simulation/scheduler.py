@@ -26,7 +26,9 @@ class Delivery:
     """How many messages its client was sent before."""
     rank: tuple[int, float, int] = (0, 0.0, 0)
     reply: "Future[PackedMessage]" = field(default_factory=Future)
-    is_answered: bool = False
+    deadline_seconds: float = math.inf
+    """Counted from when a worker starts on it: a real client would not have waited for one."""
+    has_lost_a_worker: bool = False
     reply_bytes: int = 0
     computing_seconds: float = 0.0
     """Measured only for virtual time."""
@@ -82,25 +84,18 @@ class Scheduler:
     def take(self, workers: int, most: int) -> list[Delivery]:
         """Waits for work; empty once closed. Quick clients go in batches, which shrink as the queue does."""
         with self._lock:
+            self._has_work.wait_for(
+                lambda: self._is_closed or (self._runnable and not self._is_ahead(workers))
+            )
             batch: list[Delivery] = []
-            while not batch:
-                self._has_work.wait_for(
-                    lambda: self._is_closed or (self._runnable and not self._is_ahead(workers))
-                )
-                if self._is_closed:
+            size, seconds = min(len(self._runnable) // (2 * workers) + 1, most), 0.0
+            while self._runnable and len(batch) < size and not self._is_closed:
+                delivery = self._runnable[0][1]
+                usual = self._latest_seconds.get(delivery.kind, math.inf)
+                seconds += self._seconds.get((delivery.partition, delivery.kind), usual)
+                if batch and seconds > _BATCH_SECONDS:
                     break
-                size, seconds = min(len(self._runnable) // (2 * workers) + 1, most), 0.0
-                while self._runnable and len(batch) < size:
-                    delivery = self._runnable[0][1]
-                    usual = self._latest_seconds.get(delivery.kind, math.inf)
-                    seconds += self._seconds.get((delivery.partition, delivery.kind), usual)
-                    if batch and seconds > _BATCH_SECONDS:
-                        break
-                    heapq.heappop(self._runnable)
-                    if delivery.is_answered:
-                        self._release(delivery)
-                    else:
-                        batch.append(delivery)
+                batch.append(heapq.heappop(self._runnable)[1])
             return batch
 
     def give_back(self, deliveries: Iterable[Delivery]) -> None:
@@ -111,13 +106,14 @@ class Scheduler:
     def finish(self, delivery: Delivery, reply: PackedMessage, seconds: float) -> None:
         with self._lock:
             self._seconds[delivery.partition, delivery.kind] = self._latest_seconds[delivery.kind] = seconds
-            self._answer(delivery, reply)
+            self.answered += 1
+            self.succeeded += reply.error is None
+            self._unclaimed[delivery.message_id] = delivery
+            delivery.reply_bytes = reply.array_bytes()
+            self._unclaimed_bytes += delivery.reply_bytes
+            delivery.reply.set_result(reply)
+            self._has_replies.notify_all()
             self._release(delivery)
-
-    def abandon(self, delivery: Delivery, reply: PackedMessage) -> None:
-        """Answers for its client. A worker that has the delivery sees that, and gives it up."""
-        with self._lock:
-            self._answer(delivery, reply)
 
     def wait_for_any(self, message_ids: Collection[str], seconds: float | None) -> list[str]:
         with self._lock:
@@ -162,17 +158,6 @@ class Scheduler:
     def _offer(self, delivery: Delivery) -> None:
         heapq.heappush(self._runnable, (delivery.rank, delivery))
         self._has_work.notify()
-
-    def _answer(self, delivery: Delivery, reply: PackedMessage) -> None:
-        if not delivery.is_answered:
-            delivery.is_answered = True
-            self.answered += 1
-            self.succeeded += reply.error is None
-            self._unclaimed[delivery.message_id] = delivery
-            delivery.reply_bytes = reply.array_bytes()
-            self._unclaimed_bytes += delivery.reply_bytes
-            delivery.reply.set_result(reply)
-            self._has_replies.notify_all()
 
     def _release(self, delivery: Delivery) -> None:
         # The model is no longer needed, and the reply may wait long to be claimed.

@@ -12,15 +12,28 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ..common import flower_api as flwr
-from ..common.checkpoint_file import CHECKPOINT
+from ..common.app.seeds import seed_libraries
 from ..common.errors import RunError
 from ..common.flower_release import has_speedup, speed_up, version
-from ..common.fork_server import exit_quickly
-from ..common.hardware import describe_machine
-from ..common.machine import OwnSize
-from ..common.round_log import append_round
-from ..common.seeds import seed_libraries
-from ..common.simulation_request import FIRST_NODE, RUN_ID, SERVER_NODE, SimulationRequest
+from ..common.formats.checkpoint_file import CHECKPOINT
+from ..common.formats.round_log import append_round
+from ..common.host.hardware import describe_machine
+from ..common.host.machine import OwnSize
+from ..common.processes.fork_server import exit_quickly
+from ..protocol import (
+    FIRST_NODE,
+    RUN_ID,
+    SERVER_NODE,
+    Ended,
+    Event,
+    Failed,
+    LacksNodes,
+    Progressed,
+    Resumed,
+    RoundEnded,
+    SimulationOrder,
+    Started,
+)
 from ..recording import session
 from ..recording.checkpoint_store import CheckpointStore
 from ..recording.failures import example
@@ -41,13 +54,13 @@ _IDLE_WARNING_SECONDS = 10
 class ServerAppRunner:
     def __init__(
         self,
-        request: SimulationRequest,
+        order: SimulationOrder,
         engine: Engine,
         events: ControllerEvents,
         time_module: TimeModule | None,
     ) -> None:
-        self._request, self._events = request, events
-        self._pool = Pool(request, engine, events, self._end_with_exception)
+        self._order, self._events = order, events
+        self._pool = Pool(order, engine, events, self._end_with_exception)
         self._time_module, self._virtual = time_module, None
         if time_module:
             from .virtual.grid import VirtualGrid
@@ -59,23 +72,23 @@ class ServerAppRunner:
         self._ending = threading.Lock()
 
     def run(self) -> NoReturn:
-        request, pool = self._request, self._pool
+        order, pool = self._order, self._pool
         self._events.on_hangup = self._end_on_interrupt
         sys.setswitchinterval(_SWITCH_SECONDS)
         pool.add(pool.engine.places())
         threads = os.environ.get("OMP_NUM_THREADS", "")
-        machine = describe_machine()
-        self._events.send("started", flower=version(), workers=pool.usage(), machine=machine, threads=threads)
+        count = int(threads) if threads.isdecimal() else None
+        self._events.send(Started(version(), pool.usage(), describe_machine(), count))
         if self._virtual and not has_speedup("supernode"):
             self._events.warn(
                 f"Flower {version()} has no warm rounds, so deployed rounds will take seconds longer"
             )
         threading.Thread(target=self._send_progress, daemon=True).start()
-        context = flwr.Context(RUN_ID, SERVER_NODE, {}, flwr.RecordDict(), dict(request.run_config))
+        context = flwr.Context(RUN_ID, SERVER_NODE, {}, flwr.RecordDict(), dict(order.run_config))
         checkpoints = CheckpointStore(
-            Path(request.results, "flower", CHECKPOINT),
-            Path(request.checkpoint) if request.checkpoint else None,
-            request.options.clients,
+            Path(order.results, "flower", CHECKPOINT),
+            Path(order.checkpoint) if order.checkpoint else None,
+            order.options.clients,
             pool.scheduler.turns,
             pool.states,
         )
@@ -83,18 +96,18 @@ class ServerAppRunner:
             self._load,
             self._grid,
             context,
-            request.options.quorum,
+            order.options.quorum,
             self._on_event,
             checkpoints,
             self._virtual and self._virtual.now,
         )
         # The recorder sees only the replies that the app pulled.
-        if request.options.quorum and pool.scheduler.answered and not pool.scheduler.succeeded:
+        if order.options.quorum != 0 and pool.scheduler.answered and not pool.scheduler.succeeded:
             self._end(f"No client answered.{example([pool.first_error])}")
         self._end(None)
 
     def _load(self) -> Any:
-        request, pool = self._request, self._pool
+        order, pool = self._order, self._pool
         speed_up(
             "legacy_server",
             lambda: pool.concurrency,
@@ -103,35 +116,33 @@ class ServerAppRunner:
         _register_clients_before_sampling(self._grid)
         if self._time_module:
             self._time_module.follow(self._virtual)
-        seed_libraries(request.seed, "import")
-        app = request.app.load(request.app.serverapp)
+        seed_libraries(order.seed, "import")
+        app = order.app.load(order.app.serverapp)
         gc.freeze()
-        seed_libraries(request.seed, "server")
+        seed_libraries(order.seed, "server")
         return app
 
-    def _on_event(self, event: str, /, **fields: Any) -> None:
-        metrics = Path(self._request.results, "metrics.jsonl")
-        if event == "restored":
-            append_round(metrics, fields)
-            self._events.send("round", line=fields, text="")
-        elif event == "round":
-            self._events.send("round", line=fields, text=append_round(metrics, fields))
-            self._answered_before = self._pool.scheduler.answered
-            if warning := self._growth.warning_after_round(self._size() - self._pool.states.memory_bytes):
-                self._events.warn(warning)
-        elif event == "resumed":
-            if self._virtual:
-                self._virtual.skip_to(fields["virtual_time"])
-        elif event == "waiting":
-            if not self._virtual or self._virtual.waits_in_vain:
-                self._end(self._shortage())
-        elif event == "failed":
-            self._end(fields["text"])
-        else:
-            self._events.send(event, **fields)
+    def _on_event(self, event: Event) -> None:
+        match event:
+            case RoundEnded(line):
+                append_round(Path(self._order.results, "metrics.jsonl"), line)
+                self._events.send(event)
+                self._answered_before = self._pool.scheduler.answered
+                if warning := self._growth.warning_after_round(self._size() - self._pool.states.memory_bytes):
+                    self._events.warn(warning)
+            case Resumed(virtual_time):
+                if self._virtual:
+                    self._virtual.skip_to(virtual_time)
+            case LacksNodes():
+                if not self._virtual or self._virtual.waits_in_vain:
+                    self._end(self._shortage())
+            case Failed(text):
+                self._end(text)
+            case _:
+                self._events.send(event)
 
     def _shortage(self) -> str:
-        clients, online = self._request.options.clients, len(self._grid.get_node_ids())
+        clients, online = self._order.options.clients, len(self._grid.get_node_ids())
         if online < clients:
             return (
                 f"The strategy has waited a virtual day for more clients; {online} of {clients} are online.\n"
@@ -148,10 +159,10 @@ class ServerAppRunner:
             time.sleep(_PROGRESS_SECONDS)
             done, asked = scheduler.answered - self._answered_before, scheduler.asked - self._answered_before
             number = session.current.number if session.current else 0
-            self._events.send("progress", text=f"round {number}, {done} of {asked} replies")
+            self._events.send(Progressed(f"round {number}, {done} of {asked} replies"))
             if not has_warned and self._grid.polling_seconds > _IDLE_WARNING_SECONDS:
                 has_warned = True
-                clients = self._request.options.clients
+                clients = self._order.options.clients
                 self._events.warn(
                     f"The ServerApp seems to wait for more nodes than the {clients} of --clients"
                 )
@@ -175,7 +186,7 @@ class ServerAppRunner:
         usage = self._pool.usage()
         self._grid.close()
         self._pool.close()
-        self._events.send("ended", failure=failure, workers=usage, replaced=self._pool.replaced)
+        self._events.send(Ended(failure, usage, self._pool.replaced, self._grid.has_told_concurrency))
         # The app's own threads and exit handlers get this long. After a failure its threads may never end.
         signal.alarm(_EXIT_SECONDS)
         exit_quickly(1 if failure else 0, wait_for_threads=not failure)

@@ -1,6 +1,7 @@
 """One place in the pool: a thread that feeds its worker, and replaces it when it crashes, hangs or grows."""
 
 import contextlib
+import math
 import socket
 import threading
 import time
@@ -8,7 +9,7 @@ from collections import deque
 from typing import Protocol
 
 from ..common import flower_api as flwr
-from ..common.simulation_request import SimulationRequest
+from ..protocol import SimulationOrder
 from .channel import Channel
 from .engine import Engine, ExitCause, Place, Worker
 from .message_codec import PackedMessage
@@ -26,13 +27,17 @@ _LONGEST_SLEEP_SECONDS = 0.01
 
 
 class _Abandoned(Exception):
-    """Nobody waits for this worker any longer."""
+    """Nobody waits for this worker any longer. Its arguments are the error reply's code and cause."""
+
+
+def _missed(deadline_seconds: float) -> _Abandoned:
+    return _Abandoned(flwr.UNANSWERED, f"it took over the ServerApp's {deadline_seconds:g} s")
 
 
 class SlotOwner(Protocol):
     """What a slot needs from its pool."""
 
-    request: SimulationRequest
+    order: SimulationOrder
     engine: Engine
     scheduler: Scheduler
     states: States
@@ -64,7 +69,7 @@ class Slot:
             while self.in_use.wait() and not pool.is_closing:
                 if not self._worker:
                     self._start()
-                most = 1 if pool.request.options.fresh_workers else _LARGEST_BATCH
+                most = 1 if pool.order.options.fresh_workers else _LARGEST_BATCH
                 if batch := deque(pool.scheduler.take(pool.concurrency, most)):
                     self._run_batch(batch)
                     pool.scheduler.give_back(batch)
@@ -76,7 +81,7 @@ class Slot:
         pool, began = self._pool, time.monotonic()
         try:
             if not self._is_loaded:
-                self._wait(batch, max(_LOAD_SECONDS, pool.request.options.client_seconds))
+                self._wait(batch, max(_LOAD_SECONDS, pool.order.options.client_timeout), math.inf)
                 self._is_loaded = bool(self._channel.receive())
             elif self._channel.is_readable(0):
                 # It died while it was idle, which is no client's fault.
@@ -90,8 +95,10 @@ class Slot:
             del sent
             while batch:
                 began = self.busy_since = time.monotonic()
-                self._wait(batch, pool.request.options.client_seconds)
+                self._wait(batch, pool.order.options.client_timeout, batch[0].deadline_seconds)
                 outcome = WorkerReply(**self._channel.receive())
+                if outcome.seconds > batch[0].deadline_seconds:
+                    raise _missed(batch[0].deadline_seconds)
                 size = self._accept(batch, outcome)
                 if outcome.ends_batch:
                     return
@@ -100,10 +107,16 @@ class Slot:
             self._stop(gently=False)
         except _Abandoned as reason:
             self._stop(gently=False)
-            self._fail(batch.popleft(), flwr.UNANSWERED, str(reason), began)
+            self._fail(batch.popleft(), reason.args[0], reason.args[1], began)
         except (EOFError, ConnectionError, TimeoutError):
             exit_cause = self._stop(gently=False)
-            if not (exit_cause.out_of_memory and pool.make_room(self, batch[0])):
+            if exit_cause.out_of_memory:
+                tries_again = pool.make_room(self, batch[0])
+            else:
+                # An earlier client, or something outside, may be to blame. A new worker tells.
+                tries_again, batch[0].has_lost_a_worker = not batch[0].has_lost_a_worker, True
+                pool.log_error(batch[0], f"its worker {exit_cause.cause}")
+            if not tries_again:
                 self._fail(batch.popleft(), flwr.CRASHED, f"its worker {exit_cause.cause}", began)
 
     def _let_replies_gather(self, left: int, size: int, seconds: float) -> None:
@@ -112,15 +125,15 @@ class Slot:
         if count > 1 and not self._channel.is_readable(0):
             time.sleep(min(0.7 * count * seconds, _LONGEST_SLEEP_SECONDS))
 
-    def _wait(self, batch: deque[Delivery], seconds: float) -> None:
-        deadline = time.monotonic() + seconds
+    def _wait(self, batch: deque[Delivery], timeout: float, deadline_seconds: float) -> None:
+        end = time.monotonic() + min(timeout, deadline_seconds)
         while not self._channel.is_readable(_TICK_SECONDS):
             # The others must not wait behind a client that is slow, or stuck.
             self._pool.scheduler.give_back([batch.pop() for _ in range(len(batch) - 1)])
-            if self._pool.is_closing or batch[0].is_answered:
-                raise _Abandoned("its reply is no longer awaited")
-            if time.monotonic() > deadline:
-                raise _Abandoned(f"it was stopped after {seconds:g} s (--client-timeout)")
+            if time.monotonic() > end and deadline_seconds < timeout:
+                raise _missed(deadline_seconds)
+            if time.monotonic() > end or self._pool.is_closing:
+                raise _Abandoned(flwr.CRASHED, f"it was stopped after {timeout:g} s (--client-timeout)")
 
     def _accept(self, batch: deque[Delivery], outcome: WorkerReply) -> int:
         """Return the bytes that came."""
@@ -132,7 +145,7 @@ class Slot:
             self._stop(gently=False)
             if pool.make_room(self, delivery):
                 return 0
-        if outcome.state is not None and not delivery.is_answered:
+        if outcome.state is not None:
             pool.states.put(delivery.partition, outcome.state)
         if outcome.error:
             pool.log_error(delivery, outcome.error[1])
@@ -142,7 +155,7 @@ class Slot:
         pool.finish(batch.popleft(), delivery.message.reply(outcome.records, outcome.error), outcome.seconds)
         if outcome.outgrew:
             pool.warn_of_growth(*outcome.outgrew)
-        if outcome.outgrew or outcome.broke_cuda or pool.request.options.fresh_workers:
+        if outcome.outgrew or outcome.broke_cuda or pool.order.options.fresh_workers:
             self._stop(gently=not outcome.broke_cuda)
         return delivery.reply_bytes + len(outcome.state or b"")
 
@@ -151,8 +164,7 @@ class Slot:
             return
         reason, seconds = f"Client {delivery.partition} gave no reply: {cause}", time.monotonic() - began
         self._count(seconds)
-        if not delivery.is_answered:
-            self._pool.log_error(delivery, reason)
+        self._pool.log_error(delivery, reason)
         self._pool.finish(delivery, delivery.message.error_reply(code, reason), seconds)
 
     def _count(self, seconds: float) -> None:

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..common import flower_api as flwr
-from ..common.app_code import app_traceback
+from ..common.app.code import app_traceback
+from ..common.app.seeds import seed_libraries
 from ..common.errors import RunError
-from ..common.machine import OwnSize, cpus
-from ..common.own_time import OwnTime
-from ..common.seeds import seed_libraries
-from ..common.simulation_request import FIRST_NODE, RUN_ID, SimulationRequest
+from ..common.host.machine import OwnSize, cpus
+from ..common.host.own_time import OwnTime
+from ..protocol import FIRST_NODE, RUN_ID, SimulationOrder
 from . import message_codec
 from .channel import Channel
 from .engine import Place
@@ -61,13 +61,13 @@ class WorkerReply:
 
 
 def serve(
-    request: SimulationRequest, place: Place, connection: socket.socket, after_first: Callable[[], None]
+    order: SimulationOrder, place: Place, connection: socket.socket, after_first: Callable[[], None]
 ) -> None:
     """Run clients until the pool hangs up."""
-    channel, clients, limit = Channel(connection), _Clients(request), _Limit(request, place)
+    channel, clients, limit = Channel(connection), _Clients(order), _Limit(order, place)
     if connection.family == socket.AF_UNIX:
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BYTES)
-    is_first, own_time = True, OwnTime() if request.scenario else None
+    is_first, own_time = True, OwnTime() if order.scenario else None
     try:
         channel.send("ready")
         while True:
@@ -95,13 +95,13 @@ def serve(
 
 
 class _Clients:
-    def __init__(self, request: SimulationRequest) -> None:
-        self._request = request
+    def __init__(self, order: SimulationOrder) -> None:
+        self._order = order
         self._app: Any = None
         self._load_error = ""
         try:
-            seed_libraries(request.seed, "import")
-            self._app = request.app.load(request.app.clientapp)
+            seed_libraries(order.seed, "import")
+            self._app = order.app.load(order.app.clientapp)
         except RunError as error:
             self._load_error = str(error)
         gc.freeze()
@@ -114,12 +114,12 @@ class _Clients:
             context = flwr.Context(
                 run_id=RUN_ID,
                 node_id=FIRST_NODE + partition,
-                node_config={"partition-id": partition, "num-partitions": self._request.options.clients},
+                node_config={"partition-id": partition, "num-partitions": self._order.options.clients},
                 state=message_codec.unpack(pickle.loads(state) if state else []),
-                run_config=dict(self._request.run_config),
+                run_config=dict(self._order.run_config),
             )
             unpacked = message.unpack()
-            seed_libraries(self._request.seed, partition, turn)
+            seed_libraries(self._order.seed, partition, turn)
             reply = self._app(unpacked, context)
             if not isinstance(reply, flwr.Message):
                 raise TypeError(f"the ClientApp returned {type(reply).__name__}, and not a Message")
@@ -142,8 +142,8 @@ def _failure(code: int, reason: str) -> dict[str, Any]:
 
 
 class _Limit:
-    def __init__(self, request: SimulationRequest, place: Place) -> None:
-        self._bytes, self._spare_bytes = request.options.worker_bytes, place.spare_bytes
+    def __init__(self, order: SimulationOrder, place: Place) -> None:
+        self._bytes, self._spare_bytes = order.options.worker_memory, place.spare_bytes
         self._least_growth = max(_SHARED_GROWTH_BYTES * place.threads // cpus(), _LEAST_GROWTH_BYTES)
         self._size, self._checked = OwnSize(), 0.0
 

@@ -15,10 +15,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from ..common import fork_server, preloading, process_tree
-from ..common.app_code import AppCode
+from ..common.app.code import AppCode
 from ..common.errors import RunError
 from ..common.flower_release import forget_working_folder, load_program, run_program, speed_up
+from ..common.processes import fork_server, preloading, process_tree
 
 # Flower itself gives a ClientApp 5 s to exit.
 _EXIT_SECONDS = 15

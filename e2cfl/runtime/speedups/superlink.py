@@ -10,7 +10,7 @@ from typing import Any
 
 from ..common.errors import RunError
 from ..common.flower_release import load_program, run_program
-from ..common.fork_server import ForkServer
+from ..common.processes.fork_server import ForkServer
 
 _SERVER_APP = "flwr-serverapp"
 

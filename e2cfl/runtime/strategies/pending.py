@@ -42,9 +42,13 @@ class Pending:
         models = (each for each in messages[0].content.values() if isinstance(each, ArrayRecord))
         if sum(len(array.data) for model in models for array in model.values()) > _LARGE_MODEL_BYTES:
             self._ids_per_pull = 1
+        deadline = time.monotonic() + self._timeout
+        if getattr(self._grid, "times_each_message", False):
+            deadline = float("inf")
+            for message in messages:
+                message.metadata.ttl = self._timeout
         # Flower gives None for a message that it refused, and nothing if it refused them all.
         ids = list(self._grid.push_messages(messages)) or [None] * len(messages)
-        deadline = time.monotonic() + self._timeout
         for message_id, message in zip(ids, messages, strict=True):
             if message_id:
                 self._awaited[message_id] = deadline, message

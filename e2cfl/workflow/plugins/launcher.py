@@ -7,7 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from e2cfl.controller_socket import events_descriptor, send_event
+from e2cfl.system.controller_socket import events_descriptor, send_event
 
 
 def main() -> None:

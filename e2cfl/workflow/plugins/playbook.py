@@ -21,7 +21,7 @@ from ansible.utils import vars as cli_variables
 from ansible.utils.collection_loader import AnsibleCollectionConfig
 from ansible.utils.context_objects import CLIArgs
 
-from e2cfl.patching import patch
+from e2cfl.system.patching import patch
 
 _HERE = Path(__file__).parent
 _USERS_GATHERING = constants.DEFAULT_GATHERING, constants.CACHE_PLUGIN

@@ -14,7 +14,7 @@ from ansible.plugins import strategy
 from ansible.plugins.action import copy
 from ansible.vars import clean
 
-from e2cfl.patching import patch
+from e2cfl.system.patching import patch
 from e2cfl.workflow.plugins import folder_copy, task_threads, warm_connection
 
 _ANSIBLE = Path(ansible.__file__).parent

@@ -15,7 +15,7 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
-from e2cfl.patching import patch
+from e2cfl.system.patching import patch
 
 STRATEGIES = ("linear", "free", "host_pinned")
 """Those whose sleeps release the lock."""

@@ -14,7 +14,7 @@ from ansible.parsing.ajson import AnsibleJSONEncoder
 from ansible.plugins import action
 from ansible.plugins.connection import ssh
 
-from e2cfl.patching import patch
+from e2cfl.system.patching import patch
 from e2cfl.workflow.plugins.host_python import Ended, HostPython, StaleLogin
 from e2cfl.workflow.plugins.task_threads import others_running
 

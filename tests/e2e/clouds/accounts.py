@@ -40,6 +40,8 @@ layers:
     services: [{name: Client, quantity: 2, commercial_type: l4-1-24G}]
 """
 
+CONSENT = {f"E2C_{command}_YES": "1" for command in ("DEPLOY", "LAYERS_SERVICES")}
+
 
 class FakeAccounts(ExitStack):
     """Make it inside the `no_route` fixture."""
@@ -90,7 +92,7 @@ class FakeAccounts(ExitStack):
             order = {
                 "arguments": arguments,
                 "folder": str(self.folder),
-                "environment": self.environment | environment,
+                "environment": self.environment | (CONSENT if typed is None else {}) | environment,
                 "terminal": terminal,
                 "watchdog": watchdog,
                 "request_seconds": request_seconds,

@@ -12,8 +12,8 @@ import sys
 import traceback
 from importlib import import_module
 
-from e2cfl import parallel
 from e2cfl.deployment.ssh import Ssh
+from e2cfl.system import parallel
 
 
 def main():
@@ -49,7 +49,7 @@ def _warm_up():
 
     for library in ("enoslib", "netrc"):
         import_module(library)
-    templates = import_module("e2cfl.report.page")._templates()
+    templates = import_module("e2cfl.reporting.page")._templates()
     for name in templates.list_templates(extensions=["j2"]):
         templates.get_template(name)
     for name in ("inventory", "playbook"):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from e2cfl.report.page import write_report
+import e2cfl
 from tests.e2e.flower import federation
 from tests.e2e.tutorial.packages import flower_python
 
@@ -71,7 +71,7 @@ def test_a_rehearsal_has_the_simulations_draws_and_measures_the_same_table(proje
             assert float(row["joules"]) == pytest.approx(2 * float(row["computing_seconds"]), abs=0.001)
         assert row["outcome"] != "dropped" or float(row["waited_seconds"]) >= 1
 
-    write_report([simulated, project.results], page := project.scenario.parent / "both.html")
+    page = e2cfl.report(simulated, project.results, output=project.scenario.parent / "both.html")
     compared = list(csv.DictReader((page.parent / "both-files/predicted-rounds.csv").open()))
     assert [float(row["measured_seconds"]) for row in compared] == [
         each["seconds"] for each in federation.metrics(project)

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from e2cfl.cache import cache_folder
 from e2cfl.flower.environment.lock import System
 from e2cfl.flower.environment.tools import python_archive
+from e2cfl.system.cache import cache_folder
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from e2cfl.cache import cache_folder
 from e2cfl.flower.runtime_files import RUNTIME
+from e2cfl.system.cache import cache_folder
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -36,12 +36,14 @@ DOWN, UP = 6 * 160, 2 * 160 + 5 * (15 + 2 * 8)
 
 def assert_trained(folder, release):
     rounds = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
-    train = {"asked": 3, "answered": 2, "metrics": {"site": 5 / 8}, "mean_of_clients": ["site"]}
+    train = {"asked": 3, "answered": 2, "failed": 1, "bytes_down": DOWN // 2, "bytes_up": 2 * (160 + 31)}
+    train |= {"metrics": {"site": 5 / 8}, "mean_of_clients": ["site"]}
+    evaluate = {"asked": 3, "answered": 3, "failed": 0, "bytes_down": DOWN // 2, "bytes_up": 3 * 31}
     assert [
         (each["round"], each["train"], each["evaluate"], each["bytes_down"], each["bytes_up"])
         for each in rounds
     ] == [
-        (number, train, {"asked": 3, "answered": 3, "metrics": {"loss": share * TARGET}}, DOWN, UP)
+        (number, train, evaluate | {"metrics": {"loss": share * TARGET}}, DOWN, UP)
         for number, share in ((1, 0.5), (2, 0.75))
     ]
     assert "OSError: this site is closed" in rounds[0]["errors"][0]

@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from e2cfl.keys import ensure_key_pair
 from e2cfl.providers.local import requirements
+from e2cfl.system.keys import ensure_key_pair
 from tests.fakes.g5k import FakeG5k
 from tests.fakes.real_machines import Internet, RealMachines
 from tests.fakes.scaleway import FakeScaleway

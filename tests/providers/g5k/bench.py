@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 
-from e2cfl.keys import ensure_key_pair
 from e2cfl.progress import Progress
 from e2cfl.providers.base import Context
 from e2cfl.providers.g5k import G5kProvider
@@ -12,6 +11,7 @@ from e2cfl.providers.g5k.settings import G5kSettings
 from e2cfl.providers.testing import MemoryJournal
 from e2cfl.providers.values import Label, Request
 from e2cfl.scenario.machines import Machine
+from e2cfl.system.keys import ensure_key_pair
 from tests.fakes.api import Reply
 from tests.fakes.g5k import FakeG5k
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from e2cfl import parallel
+from e2cfl.system import parallel
 from tests.fakes.g5k import FakeG5k
 from tests.providers.g5k.bench import Bench
 

@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from e2cfl import parallel
 from e2cfl.progress import Progress
 from e2cfl.providers.base import Context
 from e2cfl.providers.scaleway import ScalewayProvider
 from e2cfl.providers.testing import Rig
+from e2cfl.system import parallel
 from tests.fakes.scaleway import FakeScaleway
 
 

@@ -78,7 +78,7 @@ def test_the_tutorial_passes_unchanged(shared_data):
     part = plan.parts[-1]
     assert plan.problems == ()
     assert [part.provider.describe(machine) for machine in part.machines] == ["L4-1-24G"] * 2
-    assert part.provider.gives_ipv6(part.machines[0])
+    assert part.provider.capabilities.ipv6 is True
 
 
 def test_validating_loads_no_sdk_and_reads_no_credentials(tmp_path):

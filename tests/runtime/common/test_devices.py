@@ -60,12 +60,18 @@ def test_a_trace_is_read_as_people_save_it(tmp_path, content):
     assert read_traces(tmp_path / "t.csv") == [[(0, 2), (5, 9)], [(0, 1.5)]]
 
 
+def test_a_trace_may_have_a_title_and_semicolons(tmp_path):
+    (tmp_path / "t.csv").write_text("Phones, week 1;;\n\nClient;Start;End\na;0;1,5\n")
+    assert read_traces(tmp_path / "t.csv") == [[(0, 1.5)]]
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("client;start;end\na;0;1", "t.csv:1:1.*not parted by commas"),
-        ("a,0,1", "no column 'client'"),
-        ("", "no column 'client'"),
+        ("client;start;end\na;0;1,000", "t.csv:2:1.*decimals, or thousands"),
+        ("Phones\nclient,start,end\na,0,1\n,2,3", "t.csv:4:1.*names no client"),
+        ("a,0,1", "no line names the columns"),
+        ("", "no line names the columns"),
         ("client,start,end\n", "no period"),
         ("client,start,end\na,0,1\na,08:00,09:00", "t.csv:3:1.*not both numbers"),
         ("client,start,end\na,0,1,5", "4 cells"),

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from e2cfl.runtime.common import preloading
-from e2cfl.runtime.common.app_code import AppCode
+from e2cfl.runtime.common.app.code import AppCode
+from e2cfl.runtime.common.processes import preloading
 
 CHECKOUT = Path(__file__).parents[3]
 
@@ -29,7 +29,7 @@ def python(folder, *arguments):
 
 def preload(folder, *names):
     code = f"print(preloading.preload([(name, []) for name in {names}], ['left_out']))"
-    done = python(folder, "-c", f"from e2cfl.runtime.common import preloading; {code}")
+    done = python(folder, "-c", f"from e2cfl.runtime.common.processes import preloading; {code}")
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
 

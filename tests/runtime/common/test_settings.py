@@ -3,10 +3,10 @@ import os
 
 import pytest
 
-from e2cfl.runtime.common import host_survey
+from e2cfl.runtime.common.app.run_config import typed_like
 from e2cfl.runtime.common.errors import RunError
-from e2cfl.runtime.common.pip_settings import index_options, uv_variables
-from e2cfl.runtime.common.run_config import typed_like
+from e2cfl.runtime.common.installing import host_survey
+from e2cfl.runtime.common.installing.pip_settings import index_options, uv_variables
 
 DEFAULTS = {"rounds": 1, "mu": 0, "rate": 0.1, "name": "a", "layers": [1], "model": {"deep": True}}
 

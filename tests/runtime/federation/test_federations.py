@@ -44,14 +44,15 @@ def run(federation, app, count, event="round", **run_config):
 def test_each_round_is_recorded(warm):
     for number, event in enumerate(warm.first_rounds, 1):
         value = pytest.approx(number * 5 / 3)
+        counts = {"asked": 2, "answered": 2, "failed": 0, "bytes_down": 2 * (152 + 8)}
         assert event == {
-            "event": "round",
             "round": number,
             "started": event["started"],
             "seconds": event["seconds"],
             # `seen` counts in the context, which must be saved before the next message starts.
-            "train": {"asked": 2, "answered": 2, "metrics": {"number": GAIN, "seen": pytest.approx(number)}},
-            "evaluate": {"asked": 2, "answered": 2, "metrics": {"value": value}},
+            "train": counts
+            | {"bytes_up": 2 * (152 + 3 * 8), "metrics": {"number": GAIN, "seen": pytest.approx(number)}},
+            "evaluate": counts | {"bytes_up": 2 * 2 * 8, "metrics": {"value": value}},
             "server_metrics": {"model": [value] * 3, "diverged": None},
             # To and from each of 2 clients: a model of 152 bytes, and numbers of 8.
             "bytes_down": 2 * 2 * (152 + 8),

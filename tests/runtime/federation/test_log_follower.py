@@ -1,7 +1,7 @@
 import json
 from types import SimpleNamespace
 
-from e2cfl.runtime.common.round_log import DETAIL, plain_line
+from e2cfl.runtime.common.formats.round_log import DETAIL, plain_line
 from e2cfl.runtime.federation import log_follower
 from e2cfl.runtime.federation.home import Side
 from e2cfl.runtime.federation.log_follower import LOADING, LogFollower
@@ -14,7 +14,7 @@ def append(file, text):
 
 def test_only_what_the_app_prints_is_for_the_screen(tmp_path, capsys):
     side = Side(tmp_path)
-    follower, failure = LogFollower(side), json.dumps({"event": "failed", "text": "no quorum"}) + "\n"
+    follower, failure = LogFollower(side), json.dumps({"event": "Failed", "text": "no quorum"}) + "\n"
     append(follower.log, f"Installed the launcher\n{LOADING}\n\x1b[92mINFO \x1b[0m: round 1\nprinted\n")
     append(side.events, failure[:20])
     follower.catch_up()
@@ -38,7 +38,7 @@ def test_waiting_for_nodes_is_timed_and_silence_is_not(tmp_path, monkeypatch):
         follower.catch_up()
         return follower.waiting_seconds
 
-    assert [at(second, '{"event": "waiting"}\n') for second in (100, 120, 140)] == [0, 20, 40]
+    assert [at(second, '{"event": "LacksNodes"}\n') for second in (100, 120, 140)] == [0, 20, 40]
     assert at(5000, "") == 0
 
 

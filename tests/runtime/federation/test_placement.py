@@ -2,8 +2,8 @@
 
 import pytest
 
-from e2cfl.runtime.common import machine
 from e2cfl.runtime.common.errors import RunError
+from e2cfl.runtime.common.host import machine
 from e2cfl.runtime.federation.placement import place, variables
 
 

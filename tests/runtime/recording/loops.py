@@ -196,7 +196,7 @@ def events_of(name):
             InstantGrid(),
             None,
             quorum,
-            lambda *each, **fields: events.append([*each, fields]),
+            lambda event: events.append([type(event).__name__, getattr(event, "line", vars(event))]),
             store,
         )
     return events

@@ -71,19 +71,19 @@ def test_rounds(events, name):
                 if isinstance(each, dict) and each and each.get("asked", 1)
             },
         )
-        for line in of_kind(events[name], "round")
+        for line in of_kind(events[name], "RoundEnded")
     ]
-    assert not of_kind(events[name], "failed")
+    assert not of_kind(events[name], "Failed")
     assert recorded == list(ROUNDS[name].items())
 
 
 def test_bytes_count_every_message(events):
-    first = of_kind(events["retry"], "round")[0]
+    first = of_kind(events["retry"], "RoundEnded")[0]
     assert (first["bytes_down"], first["bytes_up"]) == (5 * MODEL_BYTES, 4 * (MODEL_BYTES + 16))
 
 
 def test_a_run_that_recorded_nothing_says_so(events):
-    assert "no round was recorded" in of_kind(events["nothing"], "warning")[0]["text"]
+    assert "no round was recorded" in of_kind(events["nothing"], "Noted")[0]["text"]
 
 
 @pytest.mark.parametrize(
@@ -95,4 +95,4 @@ def test_a_run_that_recorded_nothing_says_so(events):
     ],
 )
 def test_failures(events, name, expected):
-    assert of_kind(events[name], "failed")[0]["text"].startswith(expected)
+    assert of_kind(events[name], "Failed")[0]["text"].startswith(expected)

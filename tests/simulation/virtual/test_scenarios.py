@@ -11,7 +11,7 @@ import yaml
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from e2cfl.report.page import write_report
+from e2cfl import report
 from e2cfl.runtime.simulation.virtual.costs import Costs, Load
 
 # With no link, a transfer of the probe's model takes this long, if the server is free.
@@ -83,7 +83,7 @@ def test_replies_come_in_virtual_order_and_the_slowest_holds_the_round_up(probe_
     assert float(rows["edge.d0"]["joules"]) == pytest.approx(3 * 400 + 0.5 * 2 * TRANSFER, abs=0.05)
     first = run.lines("metrics.jsonl")[0]
     assert sum(int(row["bytes_up"]) for row in rows.values()) == first["bytes_up"]
-    write_report([run.folder], run.folder / "report.html")
+    report(run.folder)
     holders = list(csv.DictReader((run.folder / "report-files/round-holders.csv").open()))
     assert [(row["round"], row["device"]) for row in holders] == [("1", "edge.d0"), ("2", "edge.d0")]
     assert "by virtual time" in (run.folder / "report.html").read_text()
@@ -216,7 +216,7 @@ def test_it_takes_the_app_conf_and_says_what_it_leaves_out(probe):
     assert run.manifest["simulation"]["run_config"]["name"] == "of 6" and len(lengths(run)) == 1
     assert all(part in run.told for part in ("1 link rule not between", "jitter", "`warm: false`"))
     assert "did you mean 'slow'" in probe.run(option, "--app_conf=slo", code=1).told
-    assert "needs --scenario" in probe.run("--clients=2", "--compute-time=1", code=2).told
+    assert "scenario" in probe.run("--clients=2", "--compute-time=1", code=2).told
 
 
 def e2cfl(*words):

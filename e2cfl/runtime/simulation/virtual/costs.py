@@ -27,7 +27,7 @@ def objects_of_array(size: int) -> int:
 @dataclass(frozen=True)
 class Transport:
     is_batched: bool = True
-    """A message's objects go in one exchange. Otherwise each has a request, on one of two connections."""
+    """A message's objects go in one exchange. Otherwise each has a order, on one of two connections."""
     backs_off: bool = True
     """TCP slows down after a loss and after a pause, as all but BBR do."""
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from ...common import flower_api as flwr
-from ...common.client_table import ClientRow, ClientTable
 from ...common.compute_time import ComputeTime
 from ...common.devices import Device
+from ...common.formats.client_table import ClientRow, ClientTable
 from ...recording.values import WEIGHTS, value_bytes
 from ..message_codec import PackedMessage, Records
 from ..scheduler import Delivery, Scheduler

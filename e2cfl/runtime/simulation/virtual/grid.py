@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from ...common import flower_api as flwr
-from ...common.client_table import write_devices, writing_clients
 from ...common.compute_time import parse_compute_time
 from ...common.devices import OnlineClients, drops_out
 from ...common.flower_release import has_speedup, series
-from ...common.own_time import OwnTime
-from ...common.simulation_request import FIRST_NODE
+from ...common.formats.client_table import write_devices, writing_clients
+from ...common.host.own_time import OwnTime
+from ...protocol import FIRST_NODE
 from ...recording import session
 from ..grid import SimulatedGrid, searchable
 from ..pool import Pool
@@ -30,20 +30,22 @@ _BATCHED_SINCE = (1, 42)
 
 
 class VirtualGrid(SimulatedGrid):
+    times_each_message = False
+
     def __init__(self, pool: Pool) -> None:
         super().__init__(pool)
-        request, self._stack = pool.request, ExitStack()
-        assert request.scenario
+        order, self._stack = pool.order, ExitStack()
+        assert order.scenario
         is_batched = has_speedup("supernode") and series() >= _BATCHED_SINCE
-        devices, links = scaled_hosts(request.scenario, request.options.clients, request.seed, is_batched)
-        write_devices(folder := Path(request.results, "flower"), devices)
+        devices, links = scaled_hosts(order.scenario, order.options.clients, order.seed, is_batched)
+        write_devices(folder := Path(order.results, "flower"), devices)
         table = self._stack.enter_context(writing_clients(folder, devices))
-        stated = parse_compute_time(text) if (text := request.options.compute_time) else None
+        stated = parse_compute_time(text) if (text := order.options.compute_time) else None
         self._federation = VirtualFederation(devices, links, stated, self._scheduler, table)
         self._clock, self._online = self._federation.clock, OnlineClients(devices)
         self._node_ids = list(self._nodes)
         # With nothing to tell the clients apart, their order would be that of the measuring's noise.
-        self._is_uniform = not request.scenario["is_uneven"]
+        self._is_uniform = not order.scenario["is_uneven"]
         self._lock = threading.RLock()
         self._own_time = None if stated else OwnTime()
         self._resumed_at: float | None = None
@@ -162,7 +164,7 @@ class VirtualGrid(SimulatedGrid):
         self._stack.close()
 
     def _send(self, deliveries: list[Delivery]) -> list[Message]:
-        devices, seed, dropped = self._federation.devices, self._pool.request.seed, set()
+        devices, seed, dropped = self._federation.devices, self._pool.order.seed, set()
 
         def is_run(delivery: Delivery) -> bool:
             if drops_out(devices[delivery.partition].dropout, seed, delivery.partition, delivery.turn):

@@ -4,7 +4,7 @@ from typing import Any
 
 from ansible.plugins.callback import CallbackBase
 
-from e2cfl.controller_socket import send_event
+from e2cfl.system.controller_socket import send_event
 
 
 class CallbackModule(CallbackBase):
@@ -22,7 +22,12 @@ class CallbackModule(CallbackBase):
         action = task.action.rpartition(".")[2]
         if action != "meta":
             send_event(
-                event="task", task=task._uuid, name=task.get_name(), path=task.get_path(), action=action
+                event="task",
+                task=task._uuid,
+                name=task.get_name(),
+                path=task.get_path(),
+                action=action,
+                role=task.vars.get("e2cfl_role"),
             )
 
     v2_playbook_on_handler_task_start = v2_playbook_on_task_start

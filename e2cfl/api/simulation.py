@@ -1,0 +1,190 @@
+"""One simulation."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from e2cfl.api.calls import (
+    Call,
+    Location,
+    absolute,
+    calling,
+    concluded,
+    overrides_of,
+    parent_of_results,
+    whole_number,
+)
+from e2cfl.api.reports import add_report
+from e2cfl.backends.base import Attempt
+from e2cfl.backends.simulated.backend import SimulatedBackend
+from e2cfl.checks.links import unknown_app_confs
+from e2cfl.errors import E2cflError, UsageError
+from e2cfl.flower.checkpoints import checkpoint_in, index_of, no_checkpoint
+from e2cfl.flower.from_scenario import only_entry
+from e2cfl.flower.simulated_hosts import left_out
+from e2cfl.progress import Progress
+from e2cfl.reporting import load_in_background
+from e2cfl.results.manifest import Manifest, read_manifest
+from e2cfl.results.names import new_results_folder
+from e2cfl.results.run import Run, read_run
+from e2cfl.runs.recorded import NAME_ONE, changes_since, recorded_request
+from e2cfl.runs.resolve import Request
+from e2cfl.scenario.document import Document, Where
+from e2cfl.scenario.load import Scenario, draft_scenario, load_scenario
+from e2cfl.scenario.problems import raise_on_errors, short_path
+from e2cfl.scenario.section import causes, explain
+from e2cfl.scenario.simulation import MOST_CLIENTS, SimulateSection
+
+_WORKERS_LISTED = 16
+
+
+def simulate(
+    app: Location | None = None,
+    *,
+    clients: int | None = None,
+    run_config: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    scenario: Location | None = None,
+    app_conf: str | None = None,
+    resume: Location | None = None,
+    allow_changed_code: bool = False,
+    output: Location | None = None,
+    yes: bool = False,
+    report: bool = True,
+    check: bool = True,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Run:
+    """Run the Flower app in that folder with many clients. `options` are a study's `simulate` keys."""
+    progress, resumes = progress or Progress(), absolute(resume) if resume else None
+    overrides = overrides_of(run_config) | ({"app_conf": app_conf} if app_conf else {})
+    overrides |= {} if clients is None else {"clients": whole_number("clients", clients, 1, MOST_CLIENTS)}
+    if app_conf and not scenario:
+        raise UsageError("app_conf", "it needs a scenario")
+    with calling("simulate") as call:
+        earlier = _to_resume(resumes, clients) if resumes else Request(place="simulate", folder=Path.cwd())
+        request = replace(
+            earlier,
+            folder=absolute(app) if app else earlier.folder,
+            scenario=read_scenario(absolute(scenario), app_conf, call, progress) if scenario else None,
+            overrides=earlier.overrides | overrides,
+            seed=earlier.seed if seed is None else whole_number("seed", seed, 0, 2**32 - 1),
+            simulate=_options(earlier.simulate, options),
+            progress=progress,
+        )
+        request.draft({})
+        parent = parent_of_results(request.apps[0].folder, output)
+        run = run_simulation(
+            request, parent, call, resumes=resumes, allows_code=allow_changed_code, yes=yes, report=report
+        )
+        return concluded(run, run.status, f"the simulation in {run.folder} failed: {run.error}", check)
+
+
+def read_scenario(folder: Path, app_conf: str | None, call: Call, progress: Progress) -> Scenario:
+    call.read_env_file(folder)
+    scenario = load_scenario(folder)
+    only_entry(scenario)
+    raise_on_errors(unknown_app_confs(scenario, [app_conf] if app_conf else []))
+    for warning in (*scenario.problems, *scenario.links_of(app_conf)[1]):
+        progress.warn(f"{warning.position}: {warning.message}")
+    if scenario.app_confs and not app_conf:
+        progress.warn(f"no app_conf is in force: --app_conf takes {', '.join(scenario.app_confs)}")
+    progress.note(f"Left out of the simulation: {'; '.join(left_out(scenario, app_conf))}")
+    return scenario
+
+
+def run_simulation(
+    request: Request,
+    parent: Path,
+    call: Call,
+    *,
+    report: bool,
+    resumes: Path | None = None,
+    allows_code: bool = False,
+    yes: bool = False,
+) -> Run:
+    progress, backend = request.progress, SimulatedBackend(request)
+    if request.options.run_on:
+        # Most simulations do without these imports.
+        from e2cfl.api.hosts import remote_backend
+
+        backend = remote_backend(request, call, yes)
+    spec = request.spec()
+    changes = changes_since(resumes, read_manifest(resumes, NAME_ONE), spec, allows_code) if resumes else []
+    with spec.files.copied(), backend:
+        backend.start(1)
+        if report:
+            load_in_background()
+        attempt = Attempt(folder=new_results_folder(parent), resumes=resumes, changes=changes)
+        backend.run(spec, attempt, progress)
+        # Within the block, so that the results are named even if hosts cannot be freed.
+        run = read_run(attempt.folder)
+        page = add_report([run], progress.warn) if report else None
+        _tell_how_it_ended(run.manifest, progress)
+        ending = "was interrupted" if run.status == "interrupted" else run.status
+        progress.note(f"The simulation {ending}. Results and logs: {short_path(run.folder)}")
+        if page:
+            progress.note(f"Report: {short_path(page)}")
+        progress.result(run.folder)
+    return run
+
+
+def _to_resume(results: Path, clients: int | None) -> Request:
+    manifest = read_manifest(results, NAME_ONE)
+    if not (file := checkpoint_in(results)):
+        raise no_checkpoint(results)
+    earlier, before = recorded_request(results, manifest), index_of(file)["clients"]
+    if clients not in (None, before):
+        raise E2cflError(f"--resume: the checkpoint is of {before} clients", "leave --clients out")
+    # A deployment's checkpoint can go on in a simulation.
+    config = overrides_of(manifest.federations[0].run_config if manifest.federations else {})
+    return replace(earlier, place="simulate", overrides=config | earlier.overrides | {"clients": before})
+
+
+def _options(earlier: SimulateSection, given: dict[str, Any]) -> SimulateSection:
+    """Put the given options over an earlier run's, of which they also displace those that they contradict."""
+    given = {
+        key: str(value) if isinstance(value, Path) else value
+        for key, value in given.items()
+        if value is not None
+    }
+    values = earlier.model_dump(exclude_unset=True)
+    for rivals in ({"python", "flwr"}, {"workers", "workers_per_gpu"}, {"address", "run_on", "engine"}):
+        values = {
+            key: value for key, value in values.items() if key not in rivals or rivals.isdisjoint(given)
+        }
+    values |= given | {"parallel": 1}
+    if run_on := values.get("run_on"):
+        values["run_on"] = str(absolute(run_on))
+        has_several = len(draft_scenario(absolute(run_on)).machines) > 1
+        if values.setdefault("engine", "ray" if has_several else "local") == "local" and has_several:
+            raise UsageError("engine", "`local` would use only one of the hosts", "leave it out")
+    try:
+        options = SimulateSection.model_validate(values)
+    except ValidationError as error:
+        detail = causes(error)[0]
+        problem = explain(SimulateSection, detail, Where(Document(Path())))
+        raise UsageError(str(detail["loc"][0]), problem.message, problem.hint) from None
+    if options.contradiction:
+        raise UsageError(*options.contradiction, "give one of the two")
+    return options
+
+
+def _tell_how_it_ended(manifest: Manifest, progress: Progress) -> None:
+    assert manifest.simulation
+    workers, replaced = manifest.simulation.workers, manifest.simulation.replaced_workers
+    if shares := [each.busy_seconds / each.seconds for each in workers if each.seconds]:
+        listed, spread = (
+            ", ".join(f"{share:.0%}" for share in shares),
+            f"{min(shares):.0%} to {max(shares):.0%}",
+        )
+        progress.note(
+            f"Workers were busy {listed if len(shares) <= _WORKERS_LISTED else spread} of the time."
+        )
+    if replaced:
+        progress.note(f"Workers replaced for their size: {replaced}.")
+    for failure in manifest.phases[-1].errors:
+        progress.note(f"\n{failure}\n")

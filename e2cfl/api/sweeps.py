@@ -1,0 +1,147 @@
+"""A study's trials, and their report."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, get_args
+
+from e2cfl.api.calls import Call, Location, absolute, calling, concluded
+from e2cfl.api.reports import write_study
+from e2cfl.backends.base import Backend
+from e2cfl.backends.simulated.backend import SimulatedBackend
+from e2cfl.checks.study import check_study
+from e2cfl.errors import E2cflError, UsageError
+from e2cfl.progress import Progress
+from e2cfl.reporting import load_in_background
+from e2cfl.results.names import REPORT
+from e2cfl.results.study import Study, read_study
+from e2cfl.results.sweep import Goal
+from e2cfl.scenario.problems import short_path
+from e2cfl.scenario.study import Place
+from e2cfl.study.best import BEST, write_best
+from e2cfl.study.design import Design
+from e2cfl.study.folder import SweepFolder
+from e2cfl.study.search import Search
+from e2cfl.study.sweep import Grid, Planner, Sweep
+
+if TYPE_CHECKING:
+    from e2cfl.backends.hosts.run import WorkflowRun
+    from e2cfl.deployment.plan import Plan
+
+
+def sweep(
+    study: Location,
+    *,
+    output: Location | None = None,
+    backend: Place | None = None,
+    paper: bool = False,
+    yes: bool = False,
+    check: bool = True,
+    progress: Progress | None = None,
+) -> Study:
+    """Run those of the study's trials that are not done yet, and write its tables and its report."""
+    progress = progress or Progress()
+    with opened(absolute(study), output, backend, progress) as (design, folder, call):
+        chosen, status, errors = _backend_for(design, folder, call, yes), "succeeded", []
+        # First, so that an app which cannot be installed leaves the tables as they are.
+        _ = design.request.libraries
+        with folder.locked():
+            try:
+                _run(Sweep(design, folder), chosen)
+            except KeyboardInterrupt:
+                progress.note("Interrupted. The same command goes on from here.")
+                status = "interrupted"
+            except E2cflError as error:
+                if not any(each.folder for each in folder.index.trials):
+                    raise
+                errors.append(error)
+            finally:
+                folder.save()
+            result, page = read_study(folder.path), folder.path / REPORT
+            try:
+                written = write_study(result, design.goal, page, paper, progress)
+            except E2cflError as error:
+                errors.append(error)
+                written = write_study(result, Goal(), page, paper, progress)
+        progress.note(f"Report: {short_path(page)}")
+        if written[1:]:
+            progress.note(f"Figures and table: {short_path(written[-1].parent)}")
+        for each in errors:
+            progress.note(f"error: {each.message}\n  {each.hint}".rstrip())
+        progress.result(folder.path)
+        causes = [each.in_one_line for each in errors]
+        causes += [
+            f"{each.name} failed: {each.error}" for each in result.index.trials if each.status == "failed"
+        ]
+        if status == "succeeded" and (causes or result.status != "succeeded"):
+            status = "failed"
+        return concluded(result, status, "\n".join(causes[:3]), check)
+
+
+@contextmanager
+def opened(
+    file: Path, output: Location | None, backend: Place | None, progress: Progress
+) -> Iterator[tuple[Design, SweepFolder, Call]]:
+    if backend not in (None, *get_args(Place)):
+        raise UsageError("backend", f"it must be one of {', '.join(get_args(Place))}")
+    with calling("sweep") as call:
+        call.read_env_file(file.parent)
+        design, warnings = check_study(file, backend, progress)
+        for warning in warnings:
+            progress.note(str(warning))
+        if design.seeds_the_app:
+            progress.note("Each trial's seed is also given to the app's setting `seed`.")
+        # Another backend's trials would take the place of these in the tables.
+        suffix = "" if backend in (None, design.study.file.backend) else f"-{backend}"
+        folder = absolute(output or file.with_name(f"{file.stem}-results{suffix}"))
+        if folder in (design.request.folder, design.scenario and design.scenario.folder):
+            raise UsageError("output", "it is the folder of the app or the scenario")
+        yield design, SweepFolder(folder), call
+
+
+def plan_of(design: Design, call: Call) -> "Plan":
+    from e2cfl.api.hosts import checked_plan
+
+    assert design.scenario
+    call.read_env_file(design.scenario.folder)
+    shared, app_confs = design.shared_overrides()
+    return checked_plan(replace(design.request, overrides=shared), app_confs, {})
+
+
+def _run(sweep: Sweep, backend: Backend) -> None:
+    design, folder = sweep.design, sweep.folder.path
+    if folder / BEST != design.study.path:
+        (folder / BEST).unlink(missing_ok=True)
+    searches = [Search(sweep, each) for each in design.combinations if design.study.file.search]
+    planners: Sequence[Planner] = searches or [Grid(sweep)]
+    load_in_background()
+    with design.request.files.copied() if any(each.left for each in planners) else nullcontext(), backend:
+        sweep.run(planners, backend)
+    if searches:
+        write_best(design, searches, folder)
+
+
+def _backend_for(design: Design, folder: SweepFolder, call: Call, yes: bool) -> Backend:
+    request, budget = design.request, design.study.file.budget
+    if request.place == "simulate" and not request.options.run_on:
+        return SimulatedBackend(request)
+    # A simulation here does without these imports.
+    from e2cfl.api import hosts
+    from e2cfl.backends.hosts.backend import DeployOptions, HostsBackend
+    from e2cfl.backends.rental import Rental
+
+    if request.place == "simulate":
+        return hosts.remote_backend(request, call, yes, folder, budget)
+
+    def conclude(run: "WorkflowRun") -> None:
+        hosts.add_kwollect(run)
+        for phase in (phase for phase in run.phases if phase.name == "destroy"):
+            hosts.tell_what_is_left(run, request.progress.note)
+            if phase.errors:
+                raise E2cflError(f"the hosts were not all freed: {phase.errors[0].message}")
+
+    rental = Rental(
+        plan=plan_of(design, call), progress=request.progress, yes=yes, ledger=folder, sweep_budget=budget
+    )
+    return HostsBackend(rental, DeployOptions(app_confs=design.shared_overrides()[1], destroy=True), conclude)

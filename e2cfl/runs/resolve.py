@@ -1,0 +1,156 @@
+"""The one order of precedence: an app's defaults, its scenario, an earlier run, and then flags or a study."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from e2cfl.errors import E2cflError, UsageError
+from e2cfl.flower.app import App, read_app
+from e2cfl.flower.entry import app_of, resolver_of
+from e2cfl.flower.environment.for_simulation import named_python
+from e2cfl.flower.environment.projects import content_digest
+from e2cfl.flower.environment.resolver import Resolver
+from e2cfl.flower.from_scenario import clients_of, flower_entries, only_entry, run_config_of
+from e2cfl.flower.releases import OLDEST_DEPLOYED, OLDEST_SIMULATED
+from e2cfl.flower.simulated_hosts import simulated_hosts
+from e2cfl.progress import Progress
+from e2cfl.runs.libraries import kept_libraries, named_libraries, resolved_libraries
+from e2cfl.runs.snapshot import Snapshot
+from e2cfl.runs.spec import RunSpec, section_of, within
+from e2cfl.scenario.flower import FlowerSection
+from e2cfl.scenario.load import Scenario
+from e2cfl.scenario.problems import InvalidScenario
+from e2cfl.scenario.simulation import MOST_CLIENTS, SimulateSection
+from e2cfl.scenario.study import Place, Settings
+from e2cfl.system.files import digest
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What one command was asked for. Its runs share the snapshot and the libraries."""
+
+    place: Place
+    folder: Path
+    """The app's folder, or a scenario's artifacts folder."""
+    scenario: Scenario | None = None
+    overrides: Settings = field(default_factory=dict)
+    seed: int | None = None
+    simulate: SimulateSection = field(default_factory=SimulateSection)  # type: ignore[arg-type]
+    virtual_hosts: dict[str, Any] | None = None
+    """An earlier run's, for a simulation that names no scenario."""
+    locked_by: Path | None = None
+    """An earlier results folder, whose locks are installed as they are."""
+    progress: Progress = field(default_factory=Progress)
+    _hosts: dict[str, dict[str, Any]] = field(default_factory=dict, init=False)
+
+    def spec(self, overrides: Mapping[str, Any] | None = None, seed: int | None = None) -> RunSpec:
+        """Resolve one run, whose own overrides and seed win over the request's."""
+        return replace(
+            self.draft(overrides or {}), libraries=self.libraries, seed=self.seed if seed is None else seed
+        )
+
+    def draft(self, own: Mapping[str, Any]) -> RunSpec:
+        """Resolve all that needs no package index, and so find the mistakes."""
+        overrides = self.overrides | dict(own)
+        scenario, config = self.scenario_with(overrides), section_of(overrides, "run_config")
+        for app in self.apps:
+            config = app.typed(config)
+        overrides |= within("run_config", config)
+        spec = RunSpec(
+            place=self.place,
+            files=self.files,
+            libraries="",
+            scenario=scenario,
+            overrides=overrides,
+            seed=self.seed,
+            run_config=config,
+        )
+        return self._simulated(spec) if self.place == "simulate" else spec
+
+    def scenario_with(self, overrides: Mapping[str, Any]) -> Scenario | None:
+        return self.scenario and replace(self.scenario, env=section_of(overrides, "env") or self.scenario.env)
+
+    @cached_property
+    def apps(self) -> tuple[App, ...]:
+        """That of each `flower` entry, or else the one that a simulation finds in the folder."""
+        if self.place != "simulate":
+            return tuple(app_of(each, self.folder) for each in self._flower)
+        is_the_app = (self.folder / "pyproject.toml").exists()
+        if not self._flower or (is_the_app and not (self.folder / self._flower[0].app).is_dir()):
+            return (read_app(self.folder),)
+        return (app_of(self._flower[0], self.folder),)
+
+    @cached_property
+    def options(self) -> SimulateSection:
+        """`simulate`, with what the scenario's entry says where that is silent."""
+        given, inherited = self.simulate, dict[str, Any]()
+        for flower in self._flower[:1]:
+            inherited = {"quorum": flower.quorum, "flwr": None if given.python else flower.flwr}
+        return given.model_copy(
+            update={key: value for key, value in inherited.items() if getattr(given, key) is None}
+        )
+
+    @cached_property
+    def files(self) -> Snapshot:
+        return Snapshot(self.scenario, self.apps[0].folder if self.place == "simulate" else self.folder)
+
+    @cached_property
+    def resolver(self) -> Resolver:
+        """That of a simulation's dependencies."""
+        kept = self.locked_by and self.locked_by / "flower"
+        return Resolver(self.apps[0], self.progress, self.options.flwr, self.options.uses_ray, kept=kept)
+
+    @cached_property
+    def libraries(self) -> str:
+        if self.place != "simulate":
+            return digest(self._libraries_on_hosts())
+        if python := self.options.python:
+            return digest([named_libraries(python if self.options.run_on else named_python(python))])
+        return digest([resolved_libraries(self.resolver, OLDEST_SIMULATED)])
+
+    @property
+    def _flower(self) -> list[FlowerSection]:
+        return (
+            [each.section.flower for each in self.scenario.entries if each.section.flower]
+            if self.scenario
+            else []
+        )
+
+    def _simulated(self, spec: RunSpec) -> RunSpec:
+        (app,), config, hosts = self.apps, dict(spec.run_config), self.virtual_hosts
+        clients = spec.overrides.get("clients")
+        if (scenario := spec.scenario) and self._flower:
+            entry = only_entry(scenario)
+            # Read once, so that an edit of a trace cannot reach a later trial.
+            if (key := repr([spec.app_conf, scenario.env])) not in self._hosts:
+                self._hosts[key] = simulated_hosts(scenario, spec.app_conf)
+            clients, hosts = clients or clients_of(scenario, entry), self._hosts[key]
+            config = app.typed(run_config_of(scenario, entry, spec.app_conf, clients, config))
+        if not 1 <= (clients := clients or app.clients or 0) <= MOST_CLIENTS:
+            hint = f"give a number from 1 to {MOST_CLIENTS:,}, or a scenario"
+            raise UsageError("clients", "nothing says how many clients to simulate", hint)
+        if self.options.compute_time and not hosts:
+            hint = "give a scenario that has a `flower` entry"
+            raise UsageError("compute_time", "stated times are for virtual time", hint)
+        return replace(
+            spec, clients=clients, run_config=app.defaults | config, options=self.options, virtual_hosts=hosts
+        )
+
+    def _libraries_on_hosts(self) -> list[str]:
+        digests = kept_libraries(self.locked_by) if self.locked_by else []
+        for entry in flower_entries(self.scenario) if self.scenario and not self.locked_by else ():
+            assert entry.section.flower
+            try:
+                if not entry.section.flower.python:
+                    digests.append(
+                        resolved_libraries(resolver_of(entry, self.folder, self.progress), OLDEST_DEPLOYED)
+                    )
+            except E2cflError as error:
+                problem = (entry.where / "flower").error("bad-app", error.message, error.hint, of_key=True)
+                raise InvalidScenario([problem]) from None
+        # An app outside the artifacts folder is among no run's inputs.
+        return digests + [
+            content_digest(app.folder) for app in self.apps if not app.folder.is_relative_to(self.folder)
+        ]

@@ -1,0 +1,1 @@
+"""An app's files, code, settings and seeds."""

@@ -1,0 +1,1 @@
+"""Forking processes that have their libraries loaded, and leaving none behind."""

@@ -1,0 +1,1 @@
+"""What the controller needs of its own machine: files, processes, signals and the environment."""

@@ -1,0 +1,40 @@
+"""Writing files that must survive a crash or stay private, and listing a folder's files."""
+
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+
+def write_atomically(path: Path, text: str, mode: int = 0o600) -> None:
+    """Write so that after a crash or a power cut, `path` holds the old text or the new one, whole."""
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    with os.fdopen(descriptor, "w", encoding="utf-8") as file:
+        os.fchmod(descriptor, mode)
+        file.write(text)
+        file.flush()
+        os.fsync(descriptor)
+    Path(temporary).replace(path)
+
+
+def walk_files(root: Path, enters: Callable[[Path], bool], follow_links: bool = False) -> Iterator[Path]:
+    """Yield the regular files in a fixed order, from the subfolders that `enters` accepts."""
+    for parent, folders, files in os.walk(root, followlinks=follow_links):
+        folders[:] = sorted(name for name in folders if enters(Path(parent, name)))
+        yield from filter(os.path.isfile, sorted(Path(parent, name) for name in files))
+
+
+def file_digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def private_folder(path: Path) -> Path:
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return path

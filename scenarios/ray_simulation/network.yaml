@@ -1,2 +1,0 @@
-# No link is shaped.
-networks:
