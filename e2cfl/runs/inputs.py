@@ -44,12 +44,12 @@ def read_inputs(scenario: Scenario | None, artifacts_dir: Path) -> list[InputFil
     """Hash every file, and read those that are small and not private: the code first, and then by size."""
     roots: dict[Root, Path] = {"scenario": scenario.folder} if scenario else {}
     roots["artifacts"] = artifacts_dir
-    store = private_folder(cache_folder() / "hashes-1") / f"{digest(roots)}.json"
-    known, settled, inputs = (
-        json.loads(store.read_bytes()) if store.exists() else {},
-        dict[str, str | None](),
-        [],
-    )
+    known: dict[str, str | None] = {}
+    # The stored hashes only save time, so a cache that is damaged or closed to us is no error.
+    with suppress(OSError, ValueError):
+        known = json.loads(_hash_store(roots).read_bytes())
+    settled: dict[str, str | None] = {}
+    inputs = []
     for name, root in roots.items():
         for file in walk_files(root, lambda each: each != artifacts_dir and holds_inputs(each), True):
             path = os.fsencode(file.relative_to(root)).decode(errors="backslashreplace")
@@ -62,7 +62,8 @@ def read_inputs(scenario: Scenario | None, artifacts_dir: Path) -> list[InputFil
                     InputFile(Input(root=name, path=path, sha256=sha256), file, status.st_size, stamp)
                 )
     if settled != known:
-        write_atomically(store, json.dumps(settled))
+        with suppress(OSError):
+            write_atomically(_hash_store(roots), json.dumps(settled))
     own, room = (
         {root.document.file for root in scenario.roots.values()} if scenario else set(),
         ALL_COPIES_BYTES,
@@ -73,6 +74,10 @@ def read_inputs(scenario: Scenario | None, artifacts_dir: Path) -> list[InputFil
             kept_as = each.file.name if each.file in own else f"{entry.root}/{entry.path}"
             entry.copied_to, each.kept, room = f"inputs/{kept_as}", each.file.read_bytes(), room - each.size
     return sorted(inputs, key=lambda each: (each.entry.root != "scenario", each.entry.path))
+
+
+def _hash_store(roots: dict[Root, Path]) -> Path:
+    return private_folder(cache_folder() / "hashes-1") / f"{digest(roots)}.json"
 
 
 def keep_inputs(inputs: list[InputFile], scenario: Scenario | None, results_dir: Path) -> None:

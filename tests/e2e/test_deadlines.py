@@ -1,6 +1,7 @@
 """What the watchdog and `status` make of the providers' answers, or of their silence."""
 
 import threading
+from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from e2cfl.deployment.state import State
 from e2cfl.deployment.watchdog_failure import read_failure
 from e2cfl.providers.g5k import api as g5k_api
 from e2cfl.providers.scaleway import waiting
-from e2cfl.system import parallel
+from e2cfl.system import invocation, parallel
 from tests.e2e.clouds.accounts import BOTH, SCALEWAY
 from tests.e2e.project import eventually
 
@@ -171,7 +172,7 @@ def test_an_overdue_deployment_with_no_watchdog_is_named_by_the_next_command(acc
 
 def test_it_does_not_interrupt_the_users_own_destroy(accounts, deploy, monkeypatch):
     ours, looks = deploy(SCALEWAY), []
-    monkeypatch.setattr("sys.argv", ["e2cfl", "destroy", "ours"])
+    monkeypatch.setattr(invocation, "words", ContextVar("words", default=("e2cfl", "destroy", "ours")))
     monkeypatch.setattr(watchdog.os, "kill", lambda *_: looks.append("killed"))
     real = watchdog.Watchdog._journal
     monkeypatch.setattr(watchdog.Watchdog, "_journal", lambda self: looks.append("look") or real(self))

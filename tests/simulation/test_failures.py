@@ -79,7 +79,7 @@ def test_a_legacy_round_timeout_holds(probe):
         server = ServerApp(strategy=strategy, config=flwr.server.ServerConfig(1, round_timeout=0.5))
     """)
 
-    assert "no reply within the ServerApp's 0.5 s" in probe.run("--clients=2", code=1).told
+    assert "no reply: it took over the ServerApp's 0.5 s" in probe.run("--clients=2", code=1).told
 
 
 def test_no_client_is_blamed_for_a_worker_that_died_idle(probe):

@@ -9,6 +9,7 @@ import pytest
 from tests.e2e.flower.federation import APP, GATE, PATIENCE, SERVER, metrics, seen, until_round_two, write
 from tests.e2e.project import eventually
 from tests.e2e.tutorial.packages import flower_python
+from tests.rounds import without_bytes
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -81,8 +82,8 @@ def test_six_clients_train_securely_and_outlast_the_controller(project, version)
     assert [each["gpu"] for each in clients] == ["0", "1", "0"] * 2
     assert len({each["folder"] for each in clients}) == 6
     assert {(each["note"], each["sees-app"]) for each in clients} == {(NOTE, True)}
-    train = {"asked": 6, "answered": 6, "metrics": {"partition": pytest.approx(2.5)}}
-    assert [(each["format"], each["round"], each["train"]) for each in metrics(project)] == [
+    train = {"asked": 6, "answered": 6, "failed": 0, "metrics": {"partition": pytest.approx(2.5)}}
+    assert [(each["format"], each["round"], without_bytes(each["train"])) for each in metrics(project)] == [
         (1, 1, train),
         (1, 2, train),
     ]

@@ -50,6 +50,7 @@ class Clouds:
             [sys.executable, "-m", "e2cfl", *arguments],
             cwd=folder,
             input=typed,
+            env=os.environ | {"E2C_DEPLOY_YES": "1"},
             capture_output=True,
             text=True,
             timeout=seconds,

@@ -128,7 +128,7 @@ def test_a_submission_that_lands_after_it_was_repeated_is_released_too(bench, mo
 @pytest.mark.parametrize(
     ("reply", "message"),
     [
-        (Reply("<html><p>Try later</p></html>", 503), "503: Try later$"),
+        (Reply("<html><p>Try later</p></html>", 503), "503: Try later\n"),
         (Reply("<html>Log in to the hotel's network</html>"), "not JSON"),
         (Reply({"sites": []}), "not understood"),
     ],

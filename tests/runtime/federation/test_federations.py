@@ -12,6 +12,7 @@ from benchmarks.federation import wait_until
 from e2cfl.runtime.speedups.transfers import frames
 from tests.e2e.tutorial.packages import flower_python
 from tests.processes import is_alive
+from tests.rounds import without_bytes
 from tests.runtime.federation.federations import PROBE, changed_probe, secure_federation
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
@@ -116,10 +117,16 @@ def test_a_transfer_needs_a_registered_nodes_signature(warm):
 def test_the_legacy_api_is_recorded(warm, tmp_path):
     components = ("server_app:app", "legacy:server"), ("client_app:app", "legacy:client")
     first, second = run(warm, changed_probe(tmp_path, "pyproject.toml", *components), 2)
-    assert first["train"] == {"asked": 2, "answered": 2, "metrics": {"sum": 3}}
-    assert first["evaluate"] == {"asked": 2, "answered": 2, "metrics": {"loss": GAIN}}
+    assert without_bytes(first["train"]) == {"asked": 2, "answered": 2, "failed": 0, "metrics": {"sum": 3}}
+    assert without_bytes(first["evaluate"]) == {
+        "asked": 2,
+        "answered": 2,
+        "failed": 0,
+        "metrics": {"loss": GAIN},
+    }
     assert first["server_metrics"] == {"loss": 0.5, "first": GAIN}
-    assert (second["round"], second["train"]) == (2, {"asked": 2, "answered": 1, "metrics": {"sum": 1}})
+    assert second["round"] == 2
+    assert without_bytes(second["train"]) == {"asked": 2, "answered": 1, "failed": 1, "metrics": {"sum": 1}}
     assert "no data here" in second["errors"][0]
     assert second["evaluate"]["answered"] == 2
 
@@ -127,9 +134,10 @@ def test_the_legacy_api_is_recorded(warm, tmp_path):
 def test_a_loop_without_a_strategy_is_recorded_with_its_errors(warm):
     rounds = run(warm, PROBE, 2, rounds=2, loop="own", fault="client")
     assert [each["round"] for each in rounds] == [1, 2]
-    assert rounds[1]["train"] == {
+    assert without_bytes(rounds[1]["train"]) == {
         "asked": 2,
         "answered": 1,
+        "failed": 1,
         "metrics": {"number": 1, "seen": 2},
         "mean_of_clients": ["number", "seen"],
     }

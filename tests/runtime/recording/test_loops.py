@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.e2e.tutorial.packages import flower_python
+from tests.rounds import without_bytes
 
 pytestmark = pytest.mark.slow
 
@@ -28,11 +29,12 @@ def of_kind(events, kind):
 
 
 def by_strategy(value):
-    return {"asked": 4, "answered": 4, "metrics": {"value": pytest.approx(value)}}
+    return {"asked": 4, "answered": 4, "failed": 0, "metrics": {"value": pytest.approx(value)}}
 
 
-def by_clients(value, asked=4, answered=4):
-    return by_strategy(value) | {"asked": asked, "answered": answered, "mean_of_clients": ["value"]}
+def by_clients(value, asked=4, answered=4, failed=0):
+    counts = {"asked": asked, "answered": answered, "failed": failed}
+    return by_strategy(value) | counts | {"mean_of_clients": ["value"]}
 
 
 BOTH = {"train": by_clients(MEAN), "evaluate": by_clients(MEAN)}
@@ -44,18 +46,18 @@ ROUNDS = {
     },
     "query_before_a_strategy": {0: {"query": by_clients(MEAN)}, 1: {"train": by_strategy(MEAN)}},
     "a_strategy_for_each_cluster": {n: {"train": by_clients(MEAN)} for n in (1, 2)},
-    "one_at_a_time_with_no_group": {n: {"train": by_clients(WITHOUT_FIRST, 4, 3)} for n in (1, 2)},
+    "one_at_a_time_with_no_group": {n: {"train": by_clients(WITHOUT_FIRST, 4, 3, failed=1)} for n in (1, 2)},
     "one_client_a_round": {
         1: {"train": by_clients(0, 1, 1)},
-        2: {"train": {"asked": 1, "answered": 0, "metrics": {}}},
+        2: {"train": {"asked": 1, "answered": 0, "failed": 1, "metrics": {}}},
         3: {"train": by_clients(2, 1, 1)},
     },
     "evaluate_first": {0: {"evaluate": by_clients(MEAN)}, 1: BOTH, 2: BOTH},
     "two_exchanges_a_round": {n: {"query": by_clients(MEAN), "train": by_clients(MEAN)} for n in (1, 2)},
-    "retry": {n: {"train": by_clients(MEAN)} for n in (1, 2)},
+    "retry": {n: {"train": by_clients(MEAN, failed=1)} for n in (1, 2)},
     "push_and_pull_with_a_deadline": {n: {"train": by_clients(8 / 6, 4, 3)} for n in (1, 2)},
     "figures_alone": {n: {"server_metrics": {"loss": n - 1, "accuracy": None}} for n in (1, 2)},
-    "no_quorum": {1: {"train": {"asked": 4, "answered": 0, "metrics": {}}}},
+    "no_quorum": {1: {"train": {"asked": 4, "answered": 0, "failed": 4, "metrics": {}}}},
     "nothing": {},
 }
 
@@ -66,7 +68,7 @@ def test_rounds(events, name):
         (
             line["round"],
             {
-                key: each
+                key: without_bytes(each)
                 for key, each in line.items()
                 if isinstance(each, dict) and each and each.get("asked", 1)
             },

@@ -9,6 +9,7 @@ import pytest
 from benchmarks.federation import Federation
 from tests.e2e.tutorial.packages import flower_python
 from tests.examples.running import rounds, simulate
+from tests.rounds import without_bytes
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -47,7 +48,8 @@ def assert_two_rounds(strategy, recorded):
             in {"streaming": [2], "fedbuff": [1, 2]}[strategy]
         )
         assert each["server_metrics"] == {"model": pytest.approx(model)}
-        assert each["evaluate"] == {"asked": 2, "answered": 2, "metrics": {"model": pytest.approx(model)}}
+        counts = {"asked": 2, "answered": 2, "failed": 0}
+        assert without_bytes(each["evaluate"]) == counts | {"metrics": {"model": pytest.approx(model)}}
     if strategy == "streaming":
         assert added == pytest.approx([5 / 3] * 2)
     else:

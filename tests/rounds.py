@@ -1,0 +1,6 @@
+"""Recorded rounds, as tests compare them."""
+
+
+def without_bytes(stage):
+    """The sizes of messages differ between Flower's releases."""
+    return {key: each for key, each in stage.items() if key not in ("bytes_down", "bytes_up")}
