@@ -38,7 +38,7 @@ test-slow: setup
 	$(PYTEST) -m slow
 
 test-faults: setup
-	E2CFL_ALL_FAULTS=1 $(PYTEST) tests/e2e/test_no_leaks.py -k test_a_fault_at_every_call
+	E2CFL_ALL_FAULTS=1 $(PYTEST) tests/e2e/test_no_leaks.py -k 'test_a_fault_at_every_call or of_the_controllers_own'
 
 test-releases: setup
 	E2CFL_RELEASES="1.13 1.18 1.22 1.25 1.30 1.36 1.42" $(PYTEST) tests/e2e/flower/test_releases.py

@@ -1,8 +1,11 @@
 """Failures that users can act on. Any other exception is a bug."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 class E2cflError(Exception):
@@ -54,6 +57,9 @@ def cause_of(error: BaseException) -> str:
         return "interrupted"
     if isinstance(error, E2cflError):
         return error.in_one_line
+    if isinstance(error, OSError) and error.errno in DISK_FULL:
+        where = f" for {error.filename}" if error.filename else ""
+        return f"this machine's disk has no room{where} ({error.strerror})"
     return str(error) if isinstance(error, OSError) else f"a bug in e2cfl: {error!r}"
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from e2cfl.api.calls import Location, absolute, calling, concluded, overrides_of, whole_number
-from e2cfl.api.hosts import checked_plan, conclude
+from e2cfl.api.hosts import checked_plan, conclude, what_is_left
 from e2cfl.backends.base import Attempt
 from e2cfl.backends.hosts.backend import DeployOptions, HostsBackend
 from e2cfl.backends.hosts.run import WorkflowRun
@@ -42,7 +42,7 @@ def deploy(
     duration: float = 0,
     pause: Callable[[], object] | None = None,
     resume: Location | None = None,
-    allow_changed_code: bool = False,
+    resume_anyway: bool = False,
     no_egress: bool = False,
     mount: Sequence[Location] = (),
     skip_reach_check: bool = False,
@@ -84,7 +84,7 @@ def deploy(
             pause=pause,
         )
         series = Series(request=request, plan=plan, options=options, parent=folder, yes=yes, report=report)
-        return outcome_of(series.run(repeat + 1, resumes, allow_changed_code), check)
+        return outcome_of(series.run(repeat + 1, resumes, resume_anyway), check)
 
 
 def request_for(folder: Path, artifacts: Location | None, local: bool, progress: Progress | None) -> Request:
@@ -106,9 +106,14 @@ def local_settings(no_egress: bool, mount: Sequence[Location]) -> dict[str, Any]
 def outcome_of(run: WorkflowRun, check: bool) -> Run:
     """Judge the command, which also fails if the hosts cannot be freed."""
     causes = [str(failure) for phase in run.phases for failure in phase.errors]
-    message = "\n".join([f"the run in {run.results.folder} failed:", *causes[:3]])
+    message = "\n".join([f"the run in {run.results.folder} failed:", *causes[:3], what_is_left(run)])
     is_freed = all(phase.status == "succeeded" for phase in run.phases if phase.name == "destroy")
-    return concluded(read_run(run.results.folder), worst_status(run.phases), message, check or not is_freed)
+    return concluded(
+        read_run(run.results.folder),
+        worst_status(run.phases),
+        message,
+        check or run.keeps_hosts or not is_freed,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,13 +128,13 @@ class Series:
     report: bool
     first_repeat: int = 1
 
-    def run(self, count: int = 1, resumes: Path | None = None, allows_code: bool = False) -> WorkflowRun:
+    def run(self, count: int = 1, resumes: Path | None = None, resumes_anyway: bool = False) -> WorkflowRun:
         """Run each app_conf of each repeat, until one does not succeed. Return the last run."""
         request, folders = self.request, list[Path]()
         options = replace(self.options, while_idle=load_in_background) if self.report else self.options
         specs = [request.spec({"app_conf": name}) for name in options.app_confs] or [request.spec()]
         changes = [
-            changes_since(resumes, read_manifest(resumes, NAME_ONE), spec, allows_code) if resumes else []
+            changes_since(resumes, read_manifest(resumes, NAME_ONE), spec, resumes_anyway) if resumes else []
             for spec in specs
         ]
         # Tasks of the user's own read the folder itself, which may hold much data.

@@ -50,7 +50,7 @@ def simulate(
     scenario: Location | None = None,
     app_conf: str | None = None,
     resume: Location | None = None,
-    allow_changed_code: bool = False,
+    resume_anyway: bool = False,
     output: Location | None = None,
     yes: bool = False,
     report: bool = True,
@@ -78,7 +78,7 @@ def simulate(
         request.draft({})
         parent = parent_of_results(request.apps[0].folder, output)
         run = run_simulation(
-            request, parent, call, resumes=resumes, allows_code=allow_changed_code, yes=yes, report=report
+            request, parent, call, resumes=resumes, resumes_anyway=resume_anyway, yes=yes, report=report
         )
         return concluded(run, run.status, f"the simulation in {run.folder} failed: {run.error}", check)
 
@@ -103,7 +103,7 @@ def run_simulation(
     *,
     report: bool,
     resumes: Path | None = None,
-    allows_code: bool = False,
+    resumes_anyway: bool = False,
     yes: bool = False,
 ) -> Run:
     progress, backend = request.progress, SimulatedBackend(request)
@@ -113,7 +113,9 @@ def run_simulation(
 
         backend = remote_backend(request, call, yes)
     spec = request.spec()
-    changes = changes_since(resumes, read_manifest(resumes, NAME_ONE), spec, allows_code) if resumes else []
+    changes = (
+        changes_since(resumes, read_manifest(resumes, NAME_ONE), spec, resumes_anyway) if resumes else []
+    )
     with spec.files.copied(), backend:
         backend.start(1)
         if report:

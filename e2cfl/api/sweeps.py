@@ -137,9 +137,11 @@ def _backend_for(design: Design, folder: SweepFolder, call: Call, yes: bool) -> 
     def conclude(run: "WorkflowRun") -> None:
         hosts.add_kwollect(run)
         for phase in (phase for phase in run.phases if phase.name == "destroy"):
-            hosts.tell_what_is_left(run, request.progress.note)
+            request.progress.note(hosts.what_is_left(run))
             if phase.errors:
                 raise E2cflError(f"the hosts were not all freed: {phase.errors[0].message}")
+        if run.fault:
+            raise run.fault
 
     rental = Rental(
         plan=plan_of(design, call), progress=request.progress, yes=yes, ledger=folder, sweep_budget=budget

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from e2cfl.backends.budget import within_budget
+from e2cfl.backends.recovery import recover_results
 from e2cfl.deployment.billing import bill_of
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.plan import Plan, ProviderPlan
@@ -62,6 +63,7 @@ class Rental:
                     )
                     self.limit = f"the budget of {self.budget:.2f} EUR" if is_cut else self.limit
                 missing = parts_to_create(self.plan, journal, self.progress)
+                recover_results(journal, self.progress)
                 if any(part.provider.bills or part.provider.queues for part in missing):
                     self.progress.note("Checking credentials, stock and quota")
                 if missing:
@@ -85,9 +87,13 @@ class Rental:
             return
         self.progress.note(describe_quote(quote))
         times = f", {self.deployments} times over" if self.deployments > 1 else ""
-        answer = self.yes or self.progress.confirm(f"Rent these machines{times}?")
+        risk = ", which only this machine can stop" if quote.unattended else ""
+        answer = self.yes or self.progress.confirm(f"Rent these machines{times}{risk}?")
         if answer is False:
             raise E2cflError("declined; nothing was created")
-        if answer is None and self.budget is None:
-            hint = "give --yes, or in Python yes=True; or set a `budget`"
-            raise E2cflError("these machines cost money, and there is no terminal to ask at", hint)
+        # A budget that holds only while a laptop is awake is no consent to that.
+        if answer is None and (self.budget is None or quote.unattended):
+            hint = "give --yes, or in Python yes=True" + ("" if quote.unattended else "; or set a `budget`")
+            raise E2cflError(
+                f"there is no terminal at which to ask whether to rent these machines{risk}", hint
+            )

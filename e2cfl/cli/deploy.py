@@ -42,7 +42,7 @@ from e2cfl.system.invocation import switch
     "--seed", type=click.IntRange(0, 2**32 - 1), metavar="S", help="Seed the `flower` entries' apps."
 )
 @options.resume_option
-@options.changed_code_option
+@options.resume_anyway_option
 @options.app_conf_option
 @options.names_option("--scenarios_name", "scenarios_name", "Deploy S/A, then S/B.")
 def command(
@@ -69,7 +69,8 @@ def command(
         settings = local_settings(keywords["no_egress"], keywords["mount"])
         plan = checked_plan(request, keywords["app_conf"], settings, not keywords["skip_reach_check"])
         if dry_run:
-            click.echo(describe_quote(quote_plan(plan, offline=True), offline=True))
+            click.echo(describe_quote(quote := quote_plan(plan, offline=True), offline=True))
+            quote.check_walltime()
             echo_err("Dry run: the scenario is valid and Ansible loads its playbooks. Nothing was reserved.")
         else:
             _ = request.libraries

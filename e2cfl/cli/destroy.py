@@ -1,10 +1,12 @@
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import click
 
 from e2cfl.backends.hosts.summary import final_cost, title
+from e2cfl.backends.recovery import recover_and_destroy
 from e2cfl.cli import options
 from e2cfl.cli.display import Display
 from e2cfl.cli.failures import FAILED, describe, echo_err
@@ -20,7 +22,8 @@ from e2cfl.system import interrupts
 @options.scenario_argument
 @click.option("--local", is_flag=True, help="Free only the rehearsal.")
 @click.option("--network", is_flag=True, help="Remove only the link rules, and keep the hosts.")
-def command(scenario_dir: Path, local: bool, network: bool) -> None:
+@click.option("--no-fetch", is_flag=True, help="Abandon the results that a Slurm job left when it ended.")
+def command(scenario_dir: Path, local: bool, network: bool, no_fetch: bool) -> None:
     """Free all that the scenario's deployment and its rehearsal hold. Exits 0 only when nothing is left.
 
     Static hosts are kept, with all but their link rules, the monitor and what a `flower` entry started.
@@ -28,7 +31,7 @@ def command(scenario_dir: Path, local: bool, network: bool) -> None:
     states = states_of(scenario_dir, local)
     if not states:
         echo_err(f"Nothing is deployed from {scenario_dir}. {other_deployments()}".strip())
-    display, act = Display(), _remove_link_rules if network else _destroy
+    display, act = Display(), _remove_link_rules if network else partial(_destroy, fetches=not no_fetch)
     failed = False
     for state in states:
         try:
@@ -54,10 +57,10 @@ def _remove_link_rules(journal: Journal, display: Display) -> None:
     echo_err("No link is shaped now. The hosts are kept.")
 
 
-def _destroy(journal: Journal, display: Display) -> None:
+def _destroy(journal: Journal, display: Display, fetches: bool) -> None:
     try:
         with display.step(f"Freeing {title(journal.record).lower()}"):
-            destroy(journal, display)
+            (recover_and_destroy if fetches else destroy)(journal, display)
     except KeyboardInterrupt:
         echo_err("Some resources may be left, and billing: run `e2cfl destroy` again.")
         raise

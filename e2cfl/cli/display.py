@@ -17,7 +17,7 @@ from rich.text import Text
 
 from e2cfl.progress import Progress
 from e2cfl.system.invocation import switch
-from e2cfl.system.masking import current_secrets, masked
+from e2cfl.system.masking import masked
 
 _HEARTBEAT_SECONDS = 30
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -39,7 +39,6 @@ class Display(Progress):
     def __init__(self) -> None:
         self._console = _Console(stderr=True, highlight=False)
         self._spinner = Spinner("dots")
-        self._secrets = current_secrets()
         self._title = self._detail = ""
         self._step_start = self._last_line = time.monotonic()
         self._shows_tasks = not switch("mute_ansible")
@@ -120,4 +119,4 @@ class Display(Progress):
         self._console.print(Text(self._printable(text), style=style), soft_wrap=True)
 
     def _printable(self, text: str) -> str:
-        return self._secrets.mask(_TERMINAL_CODES.sub("", text))
+        return masked(_TERMINAL_CODES.sub("", text))

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import click
 
+from e2cfl.backends.recovery import recover_and_destroy
 from e2cfl.cli import options
 from e2cfl.cli.display import Display
 from e2cfl.cli.failures import FAILED, describe, echo_err
@@ -79,7 +80,7 @@ def _confirmed(to_remove: list[FoundDeployment], yes: bool) -> bool:
 def _remove(found: FoundDeployment, providers: Providers, display: Display) -> bool:
     try:
         with display.step(f"Removing {found.deployment}"):
-            remove(found, providers, display)
+            remove(found, providers, lambda journal: recover_and_destroy(journal, display))
     except E2cflError as error:
         echo_err(describe(error))
         return False

@@ -68,6 +68,11 @@ def warn_of_missed_deadlines(except_for: Path | None = None) -> None:
         is_overdue = bill.billing and record.deadline < datetime.now(UTC)
         if not problem and is_overdue and not is_watched(State(record.scenario_dir, record.rehearsal)):
             problem = "NO WATCHDOG is running"
+            if all(record.providers[name].enforces_deadline for name in record.paid_providers):
+                name, destroy = title(record).lower(), command_for("destroy", record.scenario_dir)
+                stop = f"the servers of {name} were set to stop {moment(record.deadline)}"
+                echo_err(f"warning: {stop}. Their disks bill until `{destroy}`")
+                continue
         if problem:
             cost = f", and still bills {money(bill.price_per_hour)} an hour" if bill.billing else ""
             echo_err(

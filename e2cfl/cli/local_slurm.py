@@ -19,7 +19,8 @@ from e2cfl.providers.slurm.local_cluster import LOGIN, LocalCluster
     type=click.Path(exists=True, path_type=Path),
     help="Show a folder to its hosts, read-only.",
 )
-def command(stop: bool, mount: tuple[Path, ...]) -> None:
+@click.option("--awkward", is_flag=True, help="Give it the habits of real sites: a proxy, AMD GPUs and more.")
+def command(stop: bool, mount: tuple[Path, ...], awkward: bool) -> None:
     """Start a Slurm cluster of two nodes on this machine, and print the block that deploys on it."""
     cluster = LocalCluster(state_root() / LOGIN)
     if stop:
@@ -28,10 +29,12 @@ def command(stop: bool, mount: tuple[Path, ...]) -> None:
         return
     if not cluster.is_running:
         with Display().step("Starting a login host and two compute nodes"):
-            cluster.start([folder.absolute() for folder in mount])
-    elif mount:
-        raise E2cflError("the cluster is running, and takes --mount only as it starts", "--stop it first")
+            cluster.start([folder.absolute() for folder in mount], awkward)
+    elif mount or awkward:
+        raise E2cflError("the cluster is running, and takes options only as it starts", "--stop it first")
     echo_err("The cluster is running. Put this under `environment` in layers_services.yaml:\n")
     click.echo(f"  slurm:\n    login: {LOGIN}\n    ssh_config: {json.dumps(str(cluster.ssh_config))}")
+    if awkward:
+        click.echo("    options: [--clusters=compute]")
     echo_err(f"\nTo log in: ssh -F {shlex.quote(str(cluster.ssh_config))} {LOGIN}")
     echo_err("To end it: e2cfl local-slurm --stop")

@@ -79,8 +79,10 @@ resume_option = click.option(
     metavar="RESULTS",
     help="Go on from that run's checkpoint, with its settings.",
 )
-changed_code_option = click.option(
-    "--allow-changed-code", is_flag=True, help="With --resume, go on although the app has been edited."
+resume_anyway_option = click.option(
+    "--resume-anyway",
+    is_flag=True,
+    help="With --resume, go on although the app has changed or the checkpoint lacks a part.",
 )
 json_option = click.option("--json", is_flag=True, help="Print JSON.")
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")

@@ -37,7 +37,7 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("-o", "--output", type=options.FOLDER, metavar="DIR", help="Where the results folder is made.")
 @_shared_options
 @options.resume_option
-@options.changed_code_option
+@options.resume_anyway_option
 @options.yes_option
 def command(
     app: Path | None, app_conf: tuple[str, ...], run_config: tuple[str, ...], **keywords: Any

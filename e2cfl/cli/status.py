@@ -7,9 +7,10 @@ import click
 from e2cfl.backends.hosts.summary import billing_lines, title
 from e2cfl.backends.hosts.watchdog import is_watched
 from e2cfl.cli import options
+from e2cfl.cli.display import Display
 from e2cfl.cli.failures import print_json
 from e2cfl.cli.live import open_logins, other_deployments, states_of, warn_of_missed_deadlines
-from e2cfl.deployment.billing import bill_of
+from e2cfl.deployment.billing import bill_of, note_stopped
 from e2cfl.deployment.deadline import finalize_time, refresh_deadlines
 from e2cfl.deployment.early_end import ask_endings
 from e2cfl.deployment.journal import Journal
@@ -42,19 +43,24 @@ def command(scenario_dir: Path, local: bool, json: bool) -> None:
 
 
 def _facts(journal: Journal) -> dict[str, Any]:
-    record, holder, bill = journal.record, journal.state.holder(), bill_of(journal.record)
+    record, holder = journal.record, journal.state.holder()
     open_logins(record)
     check, failure = refresh_deadlines(journal), read_failure(journal.state)
-    answers = in_parallel(Ssh(journal).answers, record.hosts)
+    # Another command may own the journal's file.
+    unsaved = Journal(journal.state, record, is_read_only=True)
+    for name in {*record.paid_providers} - {*check.unanswered}:
+        with suppress(E2cflError):
+            note_stopped(unsaved, name, journal.provider(name, Progress()))
+    bill, answers = bill_of(record), in_parallel(Ssh(journal).answers, record.hosts)
     endings = {name: held.ended for name, held in record.providers.items() if held.ended}
     if not all(answers):
         # One that cannot be asked is named for its deadline.
         with suppress(E2cflError):
-            endings |= ask_endings(journal, Progress())
+            endings |= ask_endings(journal, Display())
     ready = record.providers and all(held.ready for held in record.providers.values())
-    powered_off = any(held.powered_off for held in record.providers.values())
+    powered_off = any(held.powered_off or held.stopped for held in record.providers.values())
     unready = "provisioning" if holder else "incomplete"
-    state = "ended" if endings else "ready" if ready else "powered-off" if powered_off else unready
+    state = "ended" if endings else "powered-off" if powered_off else "ready" if ready else unready
     return {
         "id": record.label.deployment,
         "rehearsal": record.rehearsal,

@@ -1,10 +1,12 @@
 """What a deployment has cost, estimated from the prices noted when its resources were made."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import Any
 
 from e2cfl.deployment.journal import Journal, Record
 from e2cfl.deployment.quote import cost_of, total
+from e2cfl.providers.base import Provider
 from e2cfl.providers.values import Resource
 
 
@@ -24,15 +26,17 @@ def bill_of(record: Record, until: datetime | None = None, since: datetime | Non
     def cost(resource: Resource) -> float | None:
         # Hours are counted from the resource's own start, so one that was begun earlier is not paid twice.
         start = resource.billed_since or resource.created or record.created
-        whole = cost_of(resource, end - start)
-        earlier = cost_of(resource, min(since or record.spent_until or start, end) - start)
+        last = min(end, resource.billed_until or end)
+        whole = cost_of(resource, last - start)
+        earlier = cost_of(resource, min(since or record.spent_until or start, last) - start)
         return None if whole is None or earlier is None else whole - earlier
 
-    billing = [
+    priced = [
         each for held in record.providers.values() for each in held.resources if each.price_per_hour != 0
     ]
+    billing = [each for each in priced if not each.billed_until]
     rate = total([resource.price_per_hour for resource in billing])
-    return Bill(billing, rate, total([0.0 if since else record.spent, *map(cost, billing)]))
+    return Bill(billing, rate, total([0.0 if since else record.spent, *map(cost, priced)]))
 
 
 def settle(journal: Journal) -> None:
@@ -40,3 +44,11 @@ def settle(journal: Journal) -> None:
     with journal.editing() as record:
         now = datetime.now(UTC)
         record.spent, record.spent_until = bill_of(record, now).cost_so_far, now
+
+
+def note_stopped(journal: Journal, name: str, provider: Provider[Any]) -> None:
+    """Ask which machines have stopped billing without us, as they do at their deadline."""
+    entries = journal.provider_journal(name)
+    for resource, moment in provider.stopped(entries).items():
+        if resource.price_per_hour != 0 and not resource.billed_until:
+            entries.record(replace(resource, billed_until=moment))

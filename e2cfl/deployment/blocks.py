@@ -14,8 +14,10 @@ from e2cfl.scenario.layers import Environment, Service
 from e2cfl.scenario.load import Scenario
 from e2cfl.scenario.machines import DEFAULT_PROVIDER, Machine, named_provider, provider_blocks
 from e2cfl.scenario.problems import Problem
-from e2cfl.scenario.section import format_walltime, unknown_key
+from e2cfl.scenario.section import UNLIMITED, format_walltime, unknown_key
 from e2cfl.scenario.spelling import did_you_mean, misspelt_key
+
+WALLTIME_HINT = "set `walltime` under `environment`, such as 02:00:00, or `walltime: unlimited`"
 
 
 def _meant_provider(written: str, names: list[str]) -> str | None:
@@ -61,8 +63,8 @@ class ProviderBlocks:
         shared = environment.model_dump(
             include=environment.model_fields_set & {*kind.settings_model.model_fields}
         )
-        if environment.walltime and "walltime" in shared:
-            shared["walltime"] = format_walltime(environment.walltime)
+        if "walltime" in shared:
+            shared["walltime"] = format_walltime(environment.walltime) if environment.walltime else UNLIMITED
         if isinstance(block, dict | None):
             written = {key: value for key, value in (block or {}).items() if value is not None}
             block = shared | written | dict(overrides)
@@ -73,11 +75,15 @@ class ProviderBlocks:
             return None
         provider = kind(result.value, context)
         found = list(provider.problems(self.machines, result.where))
-        if kind.bills and not result.value.walltime and any(each.provider == name for each in self.machines):
-            message = f"with no walltime there is no deadline: {name} bills until `e2cfl destroy`"
-            found.append(
-                result.where.warning("no-deadline", message, "set `walltime` under `environment`", True)
-            )
+        if not result.value.walltime and any(each.provider == name for each in self.machines):
+            if kind.bills and not result.value.is_unlimited:
+                message = f"with no walltime {name} would bill without end, so `deploy` refuses to rent"
+                found.append(result.where.warning("no-deadline", message, WALLTIME_HINT, True))
+            elif kind.queues and result.value.is_unlimited:
+                message = f"a job on {name} cannot be unlimited, so it gets the default of an hour"
+                found.append(
+                    result.where.warning("no-deadline", message, f"set `walltime` under `{name}`", True)
+                )
         self.problems += [problem for problem in found if not self._follows_from_a_loss(problem)]
         return provider, result.data
 

@@ -1,15 +1,14 @@
 """Deployments as the providers themselves list them, for when the local state is lost."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
 from e2cfl.deployment.journal import Journal, all_records
 from e2cfl.deployment.state import State, current_owner
-from e2cfl.deployment.teardown import destroy, release_matching
+from e2cfl.deployment.teardown import release_matching
 from e2cfl.errors import E2cflError
-from e2cfl.progress import Progress
 from e2cfl.providers.base import Provider
 from e2cfl.providers.values import Resource
 
@@ -46,7 +45,9 @@ def find_deployments(providers: Providers) -> tuple[list[FoundDeployment], list[
     return list(deployments.values()), failures
 
 
-def remove(found: FoundDeployment, providers: Providers, progress: Progress) -> None:
+def remove(found: FoundDeployment, providers: Providers, destroy: Callable[[Journal], None]) -> None:
+    """`destroy` is for a deployment whose journal is on this machine."""
+
     def belongs(resource: Resource) -> bool:
         return (resource.label.deployment, resource.label.owner) == (found.deployment, found.owner)
 
@@ -55,7 +56,7 @@ def remove(found: FoundDeployment, providers: Providers, progress: Progress) -> 
             state = State(record.scenario_dir, record.rehearsal)
             with state.locked():
                 if journal := Journal.open(state):
-                    destroy(journal, progress)
+                    destroy(journal)
     failures = [
         f"{name}: {failure}"
         for name in dict.fromkeys(name for name, _ in found.resources)

@@ -40,6 +40,13 @@ class ProviderState(BaseModel):
     """When its hosts left the queue, from which time the walltime counts."""
     ended: str = ""
     """Why the provider took its hosts back."""
+    enforces_deadline: bool = False
+    """Its machines stop at the deadline even if the controller is off."""
+
+    @property
+    def stopped(self) -> list[Resource]:
+        """The machines that were seen to have stopped without e2cfl."""
+        return [each for each in self.resources if each.billed_until]
 
     def check_account(self, provider: Provider[Any]) -> None:
         """Refuse another account, from which resources that still bill look as if they were gone."""
@@ -69,6 +76,8 @@ class CurrentRun(BaseModel):
     """The values of a sweep's trial, which its finalize may read."""
     unsaved: bool = False
     """Tasks have run since the last finalize that succeeded."""
+    is_recovered: bool = False
+    """What its hosts left behind when they were taken back has been fetched."""
     is_stepwise: bool = False
     """The user runs its phases one by one, and may add an app_conf after a finalize."""
 
@@ -139,6 +148,7 @@ class Journal:
         self._is_read_only = is_read_only
         self.record = record
         self._writing = threading.RLock()
+        self._write_errors: list[OSError] | None = None
 
     @classmethod
     def open(cls, state: State) -> Self | None:
@@ -162,17 +172,36 @@ class Journal:
         with self._writing:
             yield self.record
             if not self._is_read_only:
+                self._write(self.state.journal_file, self.record.model_dump_json(indent=1, by_alias=True))
+
+    @contextmanager
+    def freeing(self) -> Iterator[None]:
+        """Put write errors off until the block ends, since a full disk must not keep machines billing."""
+        outer, errors = self._write_errors, list[OSError]()
+        self._write_errors = errors
+        try:
+            yield
+        finally:
+            self._write_errors = outer
+        if errors and self.record.providers:
+            raise errors[0]
+
+    def _write(self, file: Path, text: str) -> None:
+        try:
+            if file == self.state.journal_file:
                 private_folder(self.state.folder)
-                write_atomically(
-                    self.state.journal_file, self.record.model_dump_json(indent=1, by_alias=True)
-                )
+            write_atomically(file, text)
+        except OSError as error:
+            if self._write_errors is None:
+                raise
+            self._write_errors.append(error)
 
     def note_extension(self, provider: str, deadline: datetime | None) -> None:
         """Note a later deadline, which needs no lock. None withdraws it."""
         others = Extensions.read(self.state.extensions_file).deadlines
         deadlines = {name: until for name, until in (others | {provider: deadline}).items() if until}
         if deadlines != others:
-            write_atomically(self.state.extensions_file, Extensions(deadlines=deadlines).model_dump_json())
+            self._write(self.state.extensions_file, Extensions(deadlines=deadlines).model_dump_json())
 
     def provider(self, name: str, progress: Progress) -> Provider[Any]:
         """Reach a provider again, as the account that made the deployment."""

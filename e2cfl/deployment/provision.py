@@ -1,6 +1,7 @@
 """From a plan to hosts that answer, or back to nothing that bills."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
 from e2cfl.deployment.journal import Journal, ProviderState
@@ -51,7 +52,7 @@ def provision(
                     record.providers[part.name].ready = True
             verify()
     except BaseException:
-        with interrupts.deferred():
+        with interrupts.deferred(), suppress(OSError), journal.freeing():
             _roll_back(
                 [part for part in parts if part.name in older and rolls_back], older, journal, progress
             )
@@ -105,7 +106,7 @@ def _create(part: ProviderPlan, journal: Journal, public_key: str) -> None:
 
     deadline = part.provider.deadline(request.label, provider_journal)
     with journal.editing():
-        held.deadline = deadline
+        held.deadline, held.enforces_deadline = deadline, part.provider.enforces_deadline()
         if deadline and request.walltime and part.provider.capabilities.ends_early:
             held.started = deadline - request.walltime
     keep(hosts)

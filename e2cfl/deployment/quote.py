@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
+from e2cfl.deployment.blocks import WALLTIME_HINT
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.plan import Plan, ProviderPlan
 from e2cfl.deployment.state import State
@@ -21,6 +22,7 @@ class QuoteLine:
     bills: bool
     enforces_deadline: bool = False
     deadline_hint: str = ""
+    is_unlimited: bool = False
 
     @property
     def cost(self) -> float | None:
@@ -60,12 +62,19 @@ class Quote:
         """The lines that go on billing if the controller is away at the deadline, or there is none."""
         return [line for line in self.lines if line.bills and not (line.enforces_deadline and line.walltime)]
 
+    def check_walltime(self) -> None:
+        if any(line.bills and not (line.walltime or line.is_unlimited) for line in self.lines):
+            raise E2cflError(
+                "these machines would bill without end, since there is no walltime", WALLTIME_HINT
+            )
+
     def check(self, budget: float | None, deployments: int = 1) -> None:
         """Raise if the machines cannot be had, or afforded that many times."""
         if obstacles := [
             f"{line.provider}: {line.offer.obstacle}" for line in self.lines if line.offer.obstacle
         ]:
             raise E2cflError("\n  ".join(["the machines cannot be had:", *dict.fromkeys(obstacles)]))
+        self.check_walltime()
         if budget is None:
             return
         if self.open_ended:
@@ -120,7 +129,15 @@ def get_quote(parts: Sequence[ProviderPlan], journal: Journal, offline: bool = F
             offers = [replace(offer, obstacle="") for offer in offers]
         walltime, enforces = request.walltime if limited else None, provider.enforces_deadline()
         return [
-            QuoteLine(part.name, offer, walltime, provider.bills, enforces, provider.deadline_hint)
+            QuoteLine(
+                part.name,
+                offer,
+                walltime,
+                provider.bills,
+                enforces,
+                provider.deadline_hint,
+                provider.settings.is_unlimited,
+            )
             for offer in offers
         ]
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from e2cfl.deployment.billing import note_stopped, settle
 from e2cfl.deployment.early_end import note_ending
 from e2cfl.deployment.journal import Journal, ProviderState, Record
 from e2cfl.deployment.plan import Plan, ProviderPlan
@@ -46,6 +47,11 @@ def _notice_losses(part: ProviderPlan, journal: Journal, progress: Progress) -> 
     # Another zone or profile would not list them, though they are there.
     if not held.ready or (part.provider.bills and any(_setting_changes(part, held))):
         return
+    note_stopped(journal, part.name, part.provider)
+    if held.stopped:
+        settle(journal)
+        with journal.editing():
+            held.ready, held.powered_off = False, True
     alive = listed_keys(part, journal)
     if lost := [resource for resource in held.resources if resource.key not in alive]:
         progress.warn(f"{part.name} no longer has {listing(map(str, lost))}; its hosts will be made again")

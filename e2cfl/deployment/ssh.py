@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from e2cfl.deployment.journal import Journal
@@ -152,7 +153,8 @@ class Ssh:
             # A login to a jump host may carry another terminal's session: `stop` lets that one finish.
             order = "stop" if socket.name.startswith(JUMP_PREFIX) else "exit"
             command = ["ssh", "-F", os.devnull, "-S", str(socket), "-O", order, "host"]
-            subprocess.run(command, capture_output=True, timeout=30)
+            with suppress(subprocess.TimeoutExpired):
+                subprocess.run(command, capture_output=True, timeout=30, start_new_session=True)
 
         in_parallel(end, [each for each in self._sockets.glob("*") if each.suffix != ".lock"])
         shutil.rmtree(self._sockets, ignore_errors=True)

@@ -10,7 +10,7 @@ import re
 import shlex
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -104,7 +104,9 @@ class State:
             message = f"another command is at work on this scenario: {self.holder() or 'it has just ended'}"
             raise E2cflError(message, "wait for it, or stop it with Ctrl-C") from None
         try:
-            write_atomically(self._holder_file, f"{os.getpid()} {shlex.join(invocation.words.get())}")
+            # `destroy` must work on a full disk.
+            with suppress(OSError):
+                write_atomically(self._holder_file, f"{os.getpid()} {shlex.join(invocation.words.get())}")
             yield
         finally:
             self._holder_file.unlink(missing_ok=True)

@@ -3,9 +3,12 @@
 import shlex
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
-from e2cfl.deployment.billing import settle
+from e2cfl.deployment.billing import note_stopped, settle
 from e2cfl.deployment.journal import Journal, ProviderJournal
 from e2cfl.deployment.shaping import restore_lasting_hosts
 from e2cfl.deployment.ssh import Ssh
@@ -22,13 +25,49 @@ _SECONDS = 90
 
 def destroy(journal: Journal, progress: Progress) -> None:
     """Free everything, and raise unless every provider has confirmed that nothing is left."""
-    Ssh(journal).close()
-    failures = in_parallel(
-        lambda name: release_provider(journal, name, progress), list(journal.record.providers)
-    )
-    if lines := [line for each in failures for line in each]:
-        raise E2cflError("\n  ".join(["some resources may be left:", *lines]), "run `e2cfl destroy` again")
-    forget_if_empty(journal)
+    _end_each(journal, list(journal.record.providers), partial(release_provider, journal, progress=progress))
+
+
+def stop_billing(journal: Journal, progress: Progress) -> None:
+    """End all that is paid for by the hour, and keep the hosts' files wherever that is possible."""
+    _end_each(journal, journal.record.paid_providers, partial(power_off_provider, journal, progress=progress))
+
+
+def _end_each(journal: Journal, names: list[str], end: Callable[[str], list[str]]) -> None:
+    def attempt(name: str) -> list[str]:
+        try:
+            return end(name)
+        except Exception as error:
+            # One provider's failure must not leave another's machines billing.
+            return [f"{name}: {cause_of(error)}"]
+
+    with journal.freeing():
+        Ssh(journal).close()
+        if lines := [line for each in in_parallel(attempt, names) for line in each]:
+            message = "\n  ".join(["some resources may be left:", *lines])
+            raise E2cflError(message, "run `e2cfl destroy` again")
+        forget_if_empty(journal)
+
+
+def power_off_provider(journal: Journal, name: str, progress: Progress) -> list[str]:
+    """Power its machines off, or release them if it cannot do that. Returns what went wrong."""
+    provider = journal.provider(name, progress)
+    _settle_bill(journal, name, provider)
+    if not provider.power_off(journal.record.label, journal.provider_journal(name)):
+        return release_provider(journal, name, progress)
+    with journal.editing() as record:
+        held = record.providers[name]
+        held.powered_off, held.ready, held.deadline = True, False, None
+    journal.note_extension(name, None)
+    return []
+
+
+def _settle_bill(journal: Journal, name: str, provider: Provider[Any]) -> None:
+    deadline = journal.record.providers[name].deadline
+    if deadline and deadline < datetime.now(UTC):
+        with suppress(E2cflError):
+            note_stopped(journal, name, provider)
+    settle(journal)
 
 
 def forget_if_empty(journal: Journal) -> None:
@@ -48,11 +87,11 @@ def release_provider(
 
     with journal.editing():
         record.providers[name].ready = False
-        settle(journal)
     try:
         provider = journal.provider(name, progress)
     except E2cflError as error:
         return [f"{name}: {cause_of(error)}"]
+    _settle_bill(journal, name, provider)
     # A machine that bills goes with all that is on it, and must not wait.
     if not provider.bills and not spare:
         restore_lasting_hosts(journal, record.providers[name].hosts, progress)

@@ -33,6 +33,10 @@ class App:
     preload: str | None
     clients: int | None
     """How many its own simulation has."""
+    secrets: tuple[str, ...] = ()
+    """The variables that it must be given, wherever it runs."""
+    public_files: tuple[str, ...] = ()
+    """Patterns of files that only look as if they held credentials."""
 
     @property
     def sources(self) -> dict[Path, str]:
@@ -48,7 +52,9 @@ class App:
     def code(self, flower_hint: str = "", is_compiled: bool = False) -> AppCode:
         """Describe it for the runtime. An app with compiled modules is imported from its installed copy."""
         roots = [] if is_compiled else list(dict.fromkeys([*self.sources.values(), "."]))
-        return AppCode(str(self.folder), self.serverapp, self.clientapp, roots, flower_hint)
+        return AppCode(
+            str(self.folder), self.serverapp, self.clientapp, roots, flower_hint, list(self.secrets)
+        )
 
     def typed(self, overrides: dict[str, Any]) -> dict[str, Any]:
         """Give each value the type of its default."""
@@ -95,7 +101,13 @@ def read_app(folder: Path) -> App:
         raise E2cflError(f"{short_path(file)} describes no Flower app", hint) from None
     except (ValueError, TypeError, AttributeError) as error:
         raise E2cflError(f"{short_path(file)} is wrong: {str(error).splitlines()[0]}", "correct it") from None
-    has_preload = lookup(data, "tool.e2cfl") is not None
+    own, known = lookup(data, "tool.e2cfl"), ("simulate", "secrets", "public-files")
+    for key in own if isinstance(own, dict) else ():
+        if key not in known:
+            raise E2cflError(
+                f"{short_path(file)}: [tool.e2cfl] has no `{key}`", suggest(key, known, "It has")
+            )
+    has_preload = lookup(data, "tool.e2cfl.simulate") is not None
     return App(
         folder=folder.resolve(),
         name=str(project.get("name", "app")),
@@ -106,7 +118,19 @@ def read_app(folder: Path) -> App:
         clientapp=_reference(file, data, "tool.flwr.app.components", "clientapp"),
         preload=_reference(file, data, "tool.e2cfl.simulate", "preload") if has_preload else None,
         clients=_simulated_clients(lookup(data, "tool.flwr.federations")),
+        secrets=_names(file, data, "secrets", r"[A-Za-z_]\w*", "HF_TOKEN"),
+        public_files=_names(file, data, "public-files", r".+", "certificates/*.key"),
     )
+
+
+def _names(file: Path, data: dict[str, Any], key: str, pattern: str, example: str) -> tuple[str, ...]:
+    names = lookup(data, f"tool.e2cfl.{key}") or []
+    if not isinstance(names, list) or not all(re.fullmatch(pattern, str(each)) for each in names):
+        # The value is not shown, since it may be the secret itself.
+        raise E2cflError(
+            f"{short_path(file)}: `{key}` in [tool.e2cfl] is wrong", f'write it like {key} = ["{example}"]'
+        )
+    return tuple(map(str, names))
 
 
 def _reference(file: Path, data: dict[str, Any], table: str, key: str) -> str:

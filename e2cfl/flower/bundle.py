@@ -16,7 +16,7 @@ from e2cfl.flower.certificates import Authority
 from e2cfl.flower.federation import Federation
 from e2cfl.flower.runtime_files import RUNTIME
 from e2cfl.runtime.common.app.code import AppCode
-from e2cfl.runtime.common.app.contents import files_in
+from e2cfl.runtime.common.app.contents import SECRETS, files_in
 from e2cfl.runtime.common.files import FORMAT
 from e2cfl.system.files import digest, file_digest, private_folder, write_atomically
 
@@ -32,7 +32,9 @@ def describe_app(app: App, code: AppCode, contents: object) -> dict[str, Any]:
     }
 
 
-def write_bundle(federation: Federation, app: App, code: AppCode, environment: object) -> None:
+def write_bundle(
+    federation: Federation, app: App, code: AppCode, environment: object, variables: dict[str, str]
+) -> None:
     authority = Authority(private_folder(federation.site.private_folder) / "authority.pem")
     authority.issue(federation.certificate, federation.address)
     # The hosts get those wheels apart, and only the ones that they need.
@@ -49,10 +51,12 @@ def write_bundle(federation: Federation, app: App, code: AppCode, environment: o
         files["tunnel.key"] = key = federation.site.private_folder / "tunnel.key"
         if not key.exists():
             write_atomically(key, secrets.token_hex(32))
+    federation.archive.touch(0o600)
     with tarfile.open(federation.archive, "w") as archive:
         for name, data in {
             "app.json": json.dumps(description).encode(),
             "ca.crt": authority.public_text,
+            SECRETS: json.dumps({"format": FORMAT, "variables": variables}).encode(),
         }.items():
             archive.addfile(_header(name, len(data), False), io.BytesIO(data))
         for name, file in files.items():

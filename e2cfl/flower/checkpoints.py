@@ -4,13 +4,13 @@ import shlex
 import subprocess
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from e2cfl.errors import E2cflError
 from e2cfl.runtime.common.errors import RunError
-from e2cfl.runtime.common.formats.checkpoint_file import CHECKPOINT, read_index
+from e2cfl.runtime.common.formats.checkpoint_file import CHECKPOINT, extending, read_index
 from e2cfl.scenario.problems import short_path
 
 if TYPE_CHECKING:
@@ -19,13 +19,16 @@ if TYPE_CHECKING:
 
 _RETRY_SECONDS = 2
 _CHUNK_BYTES = 2**20
-# Sends each new checkpoint after its size. The empty lines end it once nobody reads.
+# Sends what is new in the checkpoint, after its start and its end. The empty lines end it once nobody reads.
 _SEND = """\
-folder={folder}; sent=
+folder={folder}; last=; sent=0
 while echo; do
   if [ "$(cat "$folder/follower")" = {follower} ] && command exec 3<"$folder/{name}"; then
-    now=$(stat -L -c '%s %i %y' /dev/fd/3)
-    [ "$now" = "$sent" ] || {{ echo "${{now%% *}}"; cat <&3; sent=$now; }}
+    read -r _ name size <&3
+    [ "$name" = "$last" ] || {{ last=$name; sent=0; }}
+    if [ "$size" -gt "$sent" ]; then
+      echo "e2cfl-bytes $sent $size"; tail -c +$((sent + 1)) /dev/fd/3 | head -c $((size - sent)); sent=$size
+    fi
   fi 2>/dev/null
   sleep 0.25
 done
@@ -43,10 +46,12 @@ def checkpoints_under(results: Path) -> list[Path]:
 
 
 def is_resumable(results: Path) -> bool:
+    """Tell whether a run that goes on from there is sure to be the run left alone."""
     try:
-        return bool([read_index(file) for file in checkpoints_under(results)])
+        indexes = [read_index(file) for file in checkpoints_under(results)]
     except RunError:
         return False
+    return bool(indexes) and all(index["has_states"] and not index["lacks"] for index in indexes)
 
 
 def index_of(file: Path) -> dict[str, Any]:
@@ -81,7 +86,7 @@ def fetching_checkpoints(federations: Sequence["Federation"], ssh: "Ssh", folder
 
 
 class CheckpointFetcher:
-    """Copies each checkpoint from a host's folder, for as long as the file `follower` there has that text."""
+    """Follows the checkpoint in a host's folder, for as long as the file `follower` there has that text."""
 
     def __init__(self, ssh: "Ssh", host: str, folder: str, follower: str, file: Path) -> None:
         script = _SEND.format(folder=shlex.quote(folder), follower=shlex.quote(follower), name=CHECKPOINT)
@@ -112,15 +117,17 @@ class CheckpointFetcher:
                 )
             with process:
                 assert process.stdout
-                for line in process.stdout:
-                    if line.strip().isdigit():
-                        self._receive(process.stdout, int(line))
+                # Cut short, or with the disk full, it starts again from the first byte.
+                with suppress(OSError, EOFError):
+                    for line in process.stdout:
+                        if line.startswith(b"e2cfl-bytes "):
+                            self._receive(process.stdout, *map(int, line.split()[1:]))
+                process.kill()
             self._stopped.wait(_RETRY_SECONDS)
 
-    def _receive(self, stream: Any, left: int) -> None:
-        partial = self._file.with_suffix(".partial")
-        partial.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            while left and (chunk := stream.read(min(left, _CHUNK_BYTES))):
-                left -= file.write(chunk)
-        partial.unlink() if left else partial.replace(self._file)
+    def _receive(self, stream: IO[bytes], start: int, end: int) -> None:
+        self._file.parent.mkdir(parents=True, exist_ok=True)
+        with extending(self._file, start) as file:
+            while (left := end - file.tell()) > 0:
+                if not file.write(stream.read(min(left, _CHUNK_BYTES))):
+                    raise EOFError

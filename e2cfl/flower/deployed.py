@@ -8,6 +8,7 @@ from e2cfl.deployment.journal import Journal
 from e2cfl.flower.federation import Federation, Site, federations_of
 from e2cfl.results.manifest import FederationEntry, Manifest
 from e2cfl.runtime.protocol import Event, Noted
+from e2cfl.scenario.machines import DEFAULT_PROVIDER
 from e2cfl.workflow.groupings import ResolvedEntry
 from e2cfl.workflow.render import RunVariables
 
@@ -21,6 +22,9 @@ def federations_on(entries: Sequence[ResolvedEntry], journal: Journal) -> list[F
         journal.state.folder / "flower",
         tuple(sorted({*addresses})),
         any(host.is_shared for host in journal.record.hosts),
+        frozenset(
+            host.name for host in journal.record.hosts if journal.record.provider_of(host) == DEFAULT_PROVIDER
+        ),
     )
     return federations_of(entries, site)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from e2cfl.flower.entry import literal_environment
 from e2cfl.scenario.flower import FlowerSection
 from e2cfl.scenario.problems import InvalidScenario
 from e2cfl.scenario.workflow import Entry
@@ -24,6 +25,8 @@ class Site:
     """All that its hosts' connections may come from."""
     has_other_users: bool = False
     """Some host is shared, so a firewall that admitted its address would admit strangers."""
+    local_hosts: frozenset[str] = frozenset()
+    """They stand in for other machines, whose GPUs they may lack."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,17 @@ class Federation:
 
     @property
     def finds_port(self) -> bool:
-        return self.server.host.is_shared and "port" not in self.settings.model_fields_set
+        """A user's own machine keeps the usual port, which a firewall before it may have to know."""
+        host = self.server.host
+        return host.is_shared and not host.login.lasting and "port" not in self.settings.model_fields_set
+
+    @property
+    def clients_that_need_gpus(self) -> list[str]:
+        if literal_environment(self.entry).get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+            return []
+        is_said = self.settings.clients_per_gpu and not self.settings.clients_per_host
+        real = [each for each in self.clients if each.host.name not in self.site.local_hosts]
+        return [each.name for each in real if is_said or each.host.has_gpu]
 
     @property
     def needs_firewall(self) -> bool:

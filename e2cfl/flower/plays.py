@@ -40,7 +40,8 @@ if [ ! -d $bundle ]; then
     tar -xf bundle.tar --no-same-owner -C new; mv new $bundle
 fi
 printf %s "$order" | PYTHONPATH=$bundle python3 -m e2cfl_runtime.federation.install "$PWD"
-if command -v nvidia-smi >/dev/null || [ "$CUDA_VISIBLE_DEVICES" ]; then
+signs=$(command -v nvidia-smi || command -v rocm-smi || command -v amd-smi || true)
+if [ "$signs$CUDA_VISIBLE_DEVICES$ROCR_VISIBLE_DEVICES{{ 'needed' if flower_needs_gpu else '' }}" ]; then
     printf %s "$order" | ./control check-gpu
 fi
 """
@@ -97,8 +98,10 @@ def _plays_of(federation: Federation, phase: Phase) -> list[GeneratedPlay]:
         return [play(True, common, _finalize(federation))]
     files = {member.name: literal(federation.installation_file(member.name)) for member in federation.members}
     installation = "{{ lookup('file', flower_installation_files[inventory_hostname]) | from_json }}"
-    variables = {"flower_installation_files": files, "flower_installation": installation}
+    variables: dict[str, Any] = {"flower_installation_files": files, "flower_installation": installation}
     variables["flower_runtime"] = runtime_digest()
+    variables["flower_gpu_hosts"] = federation.clients_that_need_gpus
+    variables["flower_needs_gpu"] = _filled("inventory_hostname in flower_gpu_hosts")
     return [play(True, common | variables, _prepare(federation))]
 
 
@@ -110,6 +113,7 @@ def _prepare(federation: Federation) -> list[Task]:
         filters=federation.needs_firewall and _filled(_ON_SERVER),
         is_client=_filled(_ON_CLIENTS),
         per_gpu=settings.clients_per_gpu,
+        needs_gpu=_filled("flower_needs_gpu"),
     )
     send_packages = {
         "name": "Send the packages that the host cannot download",

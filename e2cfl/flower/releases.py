@@ -7,11 +7,18 @@ from e2cfl.errors import E2cflError
 from e2cfl.flower.app import App
 
 OLDEST_SIMULATED, OLDEST_DEPLOYED = Version("1.13"), Version("1.25")
+TESTED = ("1.42", "1.25")
+"""Those that runtime/speedups/versions.toml has, the newest first."""
 
 
 def specifier_of(chosen: str) -> SpecifierSet:
     """Turn the user's choice into a specifier. `1.36` stands for its newest patch."""
     return SpecifierSet(f"=={chosen}" + ".*" * (chosen.count(".") == 1))
+
+
+def tested_releases(app: App) -> list[str]:
+    """List those that the app allows."""
+    return [each for each in TESTED if any(app.flower.specifier.filter(f"{each}.{n}" for n in range(10)))]
 
 
 def check_not_too_old(app: App, chosen: str | None, oldest: Version, resolved: str | None = None) -> None:
@@ -39,4 +46,4 @@ def import_hint(app: App, installed: str, oldest: Version) -> str:
         return ""
     way = f"--flwr {lowest}" if oldest == OLDEST_SIMULATED else f'`flwr: "{lowest}"` in the entry'
     bound = "its lower bound" if lowest in bounds else "the oldest that the entry runs"
-    return f"The app does not import on Flower {installed}, the newest that it allows. Try {bound}: {way}"
+    return f"The app does not import on Flower {installed}, which it allows. Try {bound}: {way}"

@@ -16,6 +16,7 @@ from e2cfl.flower.environment.resolver import Resolver
 from e2cfl.flower.environment.survey import Survey
 from e2cfl.flower.federation import Federation
 from e2cfl.flower.releases import OLDEST_DEPLOYED, import_hint
+from e2cfl.flower.secrets import secrets_of, without_credentials
 from e2cfl.progress import Progress
 from e2cfl.system.files import private_folder, write_atomically
 from e2cfl.system.parallel import in_parallel
@@ -36,10 +37,9 @@ def stage(
     """Write the files that the prepare phase sends: the bundle, and each host's order of installation."""
     for federation in federations:
         settings, app = federation.settings, app_of(federation.settings, artifacts_dir)
-        copy = replace(app, folder=copy_of(app.folder))
         private_folder(federation.site.private_folder)
         if settings.python:
-            write_bundle(federation, copy, app.code(), settings.python)
+            code, libraries = app.code(), [settings.python]
         else:
             resolver = resolver_of(federation.entry, artifacts_dir, progress)
             if locked_by and (kept := locked_by / federation.subfolder / "flower" / LOCK_NAME).exists():
@@ -48,9 +48,11 @@ def stage(
                 planned = _plan(federation, journal, resolver)
             lock, own = planned.lock, planned.own
             hint = "" if settings.flwr or not lock.flower else import_hint(app, lock.flower, OLDEST_DEPLOYED)
-            write_bundle(federation, copy, app.code(hint, own.app_is_compiled), [lock.text, own.files])
+            code, libraries = app.code(hint, own.app_is_compiled), [lock.text, *map(str, own.files)]
             _write_orders(federation, planned, progress)
             planned.keep(results_dir / federation.subfolder / "flower")
+        with without_credentials(app, copy_of(app.folder), progress) as folder:
+            write_bundle(federation, replace(app, folder=folder), code, libraries, secrets_of(app))
         with journal.editing() as record:
             for member in federation.members:
                 known = record.host_folders.get(member.host.name, [])

@@ -45,6 +45,9 @@ class WholeMachine:
     def __init__(self) -> None:
         self.cores = os.cpu_count() or 1
 
+    def network_bytes(self) -> list[int] | None:
+        return _network_bytes()
+
     def cpu_seconds(self) -> float:
         with (PROC / "stat").open() as stat:
             user, nice, system, _idle, _waiting, irq, soft_irq = map(int, stat.readline().split()[1:8])
@@ -82,9 +85,35 @@ class OwnProcesses(WholeMachine):
         return [sum(each[name] for each in counters) for name in ("read_bytes", "write_bytes")]
 
     def _each(self, name: str, read: Callable[[Path], Any]) -> Iterator[Any]:
-        for process in PROC.glob("[0-9]*"):
+        for process in self._processes():
             with suppress(OSError):
                 yield read(process / name)
+
+    def _processes(self) -> Iterable[Path]:
+        return PROC.glob("[0-9]*")
+
+
+class TaskProcesses(OwnProcesses):
+    """For a task of a job, on a node that others use too. All that it runs descends from one process."""
+
+    def __init__(self, first: str) -> None:
+        super().__init__()
+        self.cores = min(self.cores, int(os.environ.get("SLURM_CPUS_PER_TASK", self.cores)))
+        self._first = first
+
+    def network_bytes(self) -> None:
+        """The kernel counts only the whole node's."""
+
+    def _processes(self) -> list[Path]:
+        children: dict[str, list[str]] = {}
+        for process in super()._processes():
+            with suppress(OSError, IndexError):
+                parent = (process / "stat").read_bytes().rpartition(b")")[2].split()[1]
+                children.setdefault(parent.decode(), []).append(process.name)
+        found = [self._first]
+        for each in found:
+            found += children.get(each, [])
+        return [PROC / each for each in found]
 
 
 def _network_bytes() -> list[int]:
@@ -99,6 +128,11 @@ def _network_bytes() -> list[int]:
 class Sampler:
     def __init__(self, order: dict[str, Any]) -> None:
         self.source = OwnProcesses() if order["shares_kernel"] else WholeMachine()
+        self._own_gpus = None
+        if "E2CFL_HOST_PROCESS" in os.environ:
+            self.source = TaskProcesses(os.environ["E2CFL_HOST_PROCESS"])
+            self._own_gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
+        self._has_network = self.source.network_bytes() is not None
         self._order = order
         self._folder = HOME / order["run"]
         self._folder.mkdir(exist_ok=True)
@@ -115,12 +149,14 @@ class Sampler:
                 after = self._counters()
             cores, *rates = (max(0, new - before[n]) / (now - then) for n, new in enumerate(after))
             percent = round(min(100, 100 * cores / self.source.cores), 1)
-            self._write("host", now, [percent, self.source.memory_bytes(), *map(round, rates)])
+            cells = [round(rate) if self._has_network or n > 1 else "" for n, rate in enumerate(rates)]
+            self._write("host", now, [percent, self.source.memory_bytes(), *cells])
             then, before = now, after
 
     def sample_gpus(self) -> None:
-        command = ["nvidia-smi", *_GPU_QUERY, "--loop=1"]
-        while True:
+        own = [] if self._own_gpus is None else [f"--id={self._own_gpus}"]
+        command = ["nvidia-smi", *_GPU_QUERY, *own, "--loop=1"]
+        while self._own_gpus != "":
             with suppress(OSError), subprocess.Popen(command, stdout=subprocess.PIPE) as program:
                 for line in program.stdout or ():
                     row = gpu_row(line.decode(errors="replace"))
@@ -129,7 +165,11 @@ class Sampler:
             time.sleep(_GPU_RETRY_SECONDS)
 
     def _counters(self) -> list[float]:
-        return [self.source.cpu_seconds(), *_network_bytes(), *self.source.disk_bytes()]
+        return [
+            self.source.cpu_seconds(),
+            *(self.source.network_bytes() or [0, 0]),
+            *self.source.disk_bytes(),
+        ]
 
     def _write(self, kind: str, moment: float, values: Iterable[object]) -> None:
         row = [f"{self._epoch + moment:.3f}", *map(str, values)]

@@ -20,14 +20,19 @@ from e2cfl.providers.values import Check, Host, Label, Offer, Request, Resource
 from e2cfl.scenario.document import Where
 from e2cfl.scenario.machines import Machine
 from e2cfl.scenario.problems import Problem
-from e2cfl.scenario.section import Section, Walltime
+from e2cfl.scenario.section import Section, WalltimeOrUnlimited
 
 
 class ProviderSettings(Section):
     """A block under `environment`. Keys that it shares with `environment` default to the values there."""
 
     job_name: str = Field("e2cfl", description="Overrides the one under `environment`.")
-    walltime: Walltime | None = Field(None, description="Overrides the one under `environment`.")
+    walltime: WalltimeOrUnlimited = Field(None, description="Overrides the one under `environment`.")
+
+    @property
+    def is_unlimited(self) -> bool:
+        """Tell whether the scenario says `walltime: unlimited`."""
+        return self.walltime is None and "walltime" in self.model_fields_set
 
 
 class Journal(Protocol):
@@ -185,8 +190,19 @@ class Provider(ABC, Generic[Settings]):
         return None
 
     def enforces_deadline(self) -> bool:
-        """Tell whether machines that bill stop at the deadline even if the controller is off."""
+        """Tell whether machines that bill stop at the deadline even if the controller is off.
+
+        Use no network. The answer may change once `quote` or `create` has seen what the account allows.
+        """
         return False
+
+    def stopped(self, journal: Journal) -> dict[Resource, datetime]:
+        """Return those of the journal's machines that are off or gone, each with the time since when."""
+        return {}
+
+    def shell_beside_hosts(self) -> Callable[[str], list[str]] | None:
+        """If the hosts' `folder`s outlive them, return what makes a command of a script that reads those."""
+        return None
 
     def extend(self, label: Label, journal: Journal, until: datetime) -> datetime | None:
         """Ask to keep the machines until then. Returns the deadline that holds afterwards."""

@@ -62,6 +62,7 @@ class StaticSettings(ProviderSettings):
     port: Port | None = Field(None, description="The default SSH port.")
     key: str | None = Field(None, description="The default private key's path.")
     jump: Endpoint | None = Field(None, description="The default host to go through.")
+    shared: bool = Field(True, description="Other people can log in to them, and must be kept out of Flower.")
 
 
 class StaticProvider(Provider[StaticSettings]):
@@ -96,7 +97,7 @@ class StaticProvider(Provider[StaticSettings]):
                 jump=self._login(jump) if jump else None,
             )
             ipv4, ipv6 = (str(address) if address else None for address in (host.ipv4, host.ipv6))
-            hosts.append(Host(machine.name, login, ipv4, ipv6))
+            hosts.append(Host(machine.name, login, ipv4, ipv6, is_shared=self.settings.shared))
         return hosts
 
     def configure(self, host: Host, shell: Shell) -> Host:

@@ -48,6 +48,8 @@ class Resource:
     """The part of that price which is due in full for each started hour. The rest is pro rata."""
     billed_since: datetime | None = field(default=None, compare=False)
     """When its billing last began, if that was after its creation."""
+    billed_until: datetime | None = field(default=None, compare=False)
+    """When its billing ended, if that was not e2cfl's doing. e2cfl sets it."""
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -90,6 +92,8 @@ class Host:
     """Other addresses that its connections may come from, such as a gateway's."""
     is_shared: bool = False
     """Other users run programs on its machine, so its ports may be taken and its address proves nothing."""
+    has_gpu: bool = False
+    """A GPU was asked for, so training on its CPU would be a mistake."""
     folder: str | None = None
     """A private folder for e2cfl's files, in place of /var/tmp and the home. The provider removes it."""
 

@@ -11,7 +11,7 @@ from typing import Self
 import yaml
 
 from e2cfl.deployment.journal import Record
-from e2cfl.errors import E2cflError
+from e2cfl.errors import E2cflError, cause_of
 from e2cfl.results.crate import write_crate
 from e2cfl.results.manifest import (
     Failure,
@@ -23,15 +23,12 @@ from e2cfl.results.manifest import (
 )
 from e2cfl.results.names import MANIFEST
 from e2cfl.results.rounds import describe_metrics
-from e2cfl.results.secrets import FolderMasker
+from e2cfl.results.secrets import FolderMasker, masking_after_a_kill
 from e2cfl.scenario.load import Scenario
 from e2cfl.scenario.machines import Machine
 from e2cfl.system import invocation
 from e2cfl.system.files import write_atomically
 from e2cfl.system.masking import current_secrets
-
-# A manifest would not open without these, even if one of them is somebody's password.
-_FIXED_WORDS = ("succeeded", "failed", "interrupted", "scenario", "artifacts")
 
 
 class Results:
@@ -44,6 +41,8 @@ class Results:
         self._masker = FolderMasker(folder, self.secrets)
         self.keeps_status = False
         """Set for a run that has succeeded, whose files are only being fetched again."""
+        self.has_own_failure = False
+        """A phase has failed through this machine or e2cfl, and not through a host or a task."""
 
     @classmethod
     def begin(
@@ -76,10 +75,10 @@ class Results:
         )
 
     def _masked_manifest(self) -> Manifest:
-        text = self.manifest.model_dump_json() if self.secrets.names else ""
-        if self.secrets.mask(text) == text:
+        text = self.manifest.model_dump_json()
+        if not any(form in text for form in self.secrets.names) and "://" not in text:
             return self.manifest
-        return Manifest.model_validate(self.secrets.mask_values(self.manifest.model_dump(), _FIXED_WORDS))
+        return Manifest.model_validate(self.secrets.mask_values(self.manifest.model_dump()))
 
     def mask_secrets(self) -> list[str]:
         """Mask what is new in the folder. Return a warning for each file that may still hold a secret."""
@@ -103,24 +102,37 @@ class Results:
         self.manifest.phases.append(entry.model_copy(update={"status": "interrupted"}))
         if name != "destroy" and not self.keeps_status:
             self.manifest.status, self.manifest.finished = "interrupted", None
-        self.save()
+        self._save_if_possible(entry)
         try:
-            yield entry
+            with masking_after_a_kill(self.folder):
+                yield entry
         except KeyboardInterrupt:
             entry.status = "interrupted"
-        except (E2cflError, OSError) as error:
-            cause = "\n".join(filter(None, [str(error), getattr(error, "hint", "")]))
-            entry.errors.append(Failure(name, "failed", cause))
+        except E2cflError as error:
+            entry.errors.append(Failure(name, "failed", "\n".join(filter(None, [error.message, error.hint]))))
         except Exception as error:
-            entry.errors.append(Failure(name, "failed", f"a bug in e2cfl: {error!r}"))
-            raise
+            self._note_own_failure(entry, error)
+            if not isinstance(error, OSError):
+                raise
         finally:
             if entry.errors and entry.status == "succeeded":
                 entry.status = "failed"
             entry.seconds = round(time.monotonic() - start, 3)
             self.manifest.phases[-1] = entry
+            self._save_if_possible(entry)
+
+    def _save_if_possible(self, entry: PhaseEntry) -> None:
+        """The phase goes on in any case: it may be the one that stops a bill."""
+        try:
             self._masker.mask_new_files()
             self.save()
+        except OSError as error:
+            if not self.has_own_failure and entry.name != "destroy":
+                self._note_own_failure(entry, error)
+
+    def _note_own_failure(self, entry: PhaseEntry, error: Exception) -> None:
+        self.has_own_failure, entry.status = True, "failed"
+        entry.errors.append(Failure(entry.name, "failed", cause_of(error)))
 
     def note_hosts(self, record: Record, machines: Sequence[Machine]) -> None:
         self.manifest.hosts = host_entries(record)

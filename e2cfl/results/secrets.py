@@ -1,19 +1,27 @@
 """Takes secrets out of the files that tasks, apps and Ansible have left in a results folder."""
 
 import filecmp
+import json
 import mmap
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from e2cfl.errors import listing
 from e2cfl.results.names import MANIFEST
 from e2cfl.system.files import walk_files
-from e2cfl.system.masking import Secrets
+from e2cfl.system.masking import Secrets, known_secrets
 
-_ALWAYS_TEXT = (".log", ".txt", ".out", ".err")
-_MEASUREMENTS = {"metrics.jsonl", "monitoring-data", "network-validate"}
+_LOGS = (".log", ".out", ".err")
+_ALWAYS_TEXT = (*_LOGS, ".txt")
+_SECRETS_VARIABLE = "E2CFL_SECRETS_TO_MASK"
+# The command's own children get a moment to notice that it has gone.
+_AFTER_A_KILL = 'read -r word || { sleep 0.5; exec "$@"; }'
 _PICKLE = b"\x80"
 
 
@@ -26,9 +34,11 @@ class FolderMasker:
 
     def mask_new_files(self) -> None:
         """Mask the text files that have changed. Links are left alone, since they lead to others' files."""
-        for file in walk_files(self._folder, lambda _: True) if self._secrets.names else ():
+        for file in walk_files(self._folder, lambda _: True):
             # The manifest masks itself as it is written.
             if file.is_symlink() or file == self._folder / MANIFEST:
+                continue
+            if not self._secrets.names and file.suffix not in _LOGS:
                 continue
             try:
                 status = file.stat()
@@ -47,25 +57,22 @@ class FolderMasker:
             found = {
                 form: name for form, name in self._secrets.names.items() if content.find(_encoded(form)) >= 0
             }
-            start = content[:8192]
-        if not found:
+            start, has_url = content[:8192], file.suffix in _LOGS and content.find(b"://") >= 0
+        if not (found or has_url):
             return
         if file.suffix in _ALWAYS_TEXT or not (b"\0" in start or start.startswith(_PICKLE)):
             self._rewrite(file)
-        # Any four bytes turn up in a large model by chance.
-        elif names := sorted({name for form, name in found.items() if len(form) > 5}):
+        # Any short word turns up in a large model by chance.
+        elif names := sorted({name for form, name in found.items() if form in self._secrets.distinctive}):
             self._warn(file, f"holds the value of {listing(names)}, and masking would spoil a binary file")
 
     def _rewrite(self, file: Path) -> None:
-        # A measurement that happens to equal a password of digits gives nothing away.
-        is_measured = not _MEASUREMENTS.isdisjoint(file.relative_to(self._folder).parts)
+        mask = self._secrets.mask if file.suffix in _LOGS else self._secrets.mask_result
         descriptor, name = tempfile.mkstemp(dir=file.parent, prefix=".masking-")
         try:
             with os.fdopen(descriptor, "wb") as copy, file.open("rb") as lines:
                 for line in lines:
-                    copy.write(
-                        _encoded(self._secrets.mask(line.decode(errors="surrogateescape"), is_measured))
-                    )
+                    copy.write(_encoded(mask(line.decode(errors="surrogateescape"))))
             # A file that needs no change may be open for writing, as the monitoring's are.
             if not filecmp.cmp(file, name, shallow=False):
                 shutil.copystat(file, name)
@@ -77,5 +84,27 @@ class FolderMasker:
         self.warnings[file] = f"{file.relative_to(self._folder)} {cause}: do not publish it"
 
 
+@contextmanager
+def masking_after_a_kill(folder: Path) -> Iterator[None]:
+    """Leave a shell that masks the folder if this process is killed in the block."""
+    if not (secrets := known_secrets()):
+        yield
+        return
+    command = ["sh", "-c", _AFTER_A_KILL, "sh", sys.executable, "-P", "-m", __name__, str(folder)]
+    quiet, variables = subprocess.DEVNULL, os.environ | {_SECRETS_VARIABLE: json.dumps(secrets)}
+    shell = subprocess.Popen(
+        command, env=variables, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+    )
+    try:
+        yield
+    finally:
+        with suppress(subprocess.TimeoutExpired):
+            shell.communicate(b"\n", 10)
+
+
 def _encoded(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
+
+
+if __name__ == "__main__":
+    FolderMasker(Path(sys.argv[1]), Secrets(json.loads(os.environ[_SECRETS_VARIABLE]))).mask_new_files()

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shlex
 import subprocess
 import time
@@ -16,14 +15,11 @@ from e2cfl.results.names import is_results_folder
 from e2cfl.runtime.common.app.contents import is_wanted
 from e2cfl.scenario.load import Scenario
 from e2cfl.system.cache import cache_folder
-from e2cfl.system.files import digest, file_digest, private_folder, walk_files, write_atomically
+from e2cfl.system.credentials import files_with_credentials, is_source
+from e2cfl.system.files import digest, file_digest, private_folder, stamp_of, walk_files, write_atomically
+from e2cfl.system.masking import current_secrets
 
 LARGEST_COPY_BYTES, ALL_COPIES_BYTES = 5 * 10**6, 50 * 10**6
-# People publish results folders.
-PRIVATE = re.compile(
-    r"\.(e2c_env|env(\..*)?|envrc|netrc|pypirc|python-grid5000\.yaml)|id_(rsa|ecdsa|ed25519)|pip\.conf"
-    r"|.*\.(pem|key|p12|pfx|env)|(\.?|.*[._-])(credentials|secrets?|token)(\.(json|ya?ml|txt|toml|ini))?"
-)
 _GIT_SECONDS = 10
 # A file that was written this recently could be written again with no change in its dates.
 _SETTLED_SECONDS = 0.1
@@ -68,9 +64,16 @@ def read_inputs(scenario: Scenario | None, artifacts_dir: Path) -> list[InputFil
         {root.document.file for root in scenario.roots.values()} if scenario else set(),
         ALL_COPIES_BYTES,
     )
+    # People publish results folders. What is kept of these is masked as it is written.
+    private = {
+        file
+        for name, root in roots.items()
+        for file in files_with_credentials(root, (each.file for each in inputs if each.entry.root == name))
+        if not is_source(file)
+    }
     for each in sorted(inputs, key=lambda each: (each.file.suffix != ".py", each.size)):
         entry, is_small = each.entry, each.size <= min(LARGEST_COPY_BYTES, room)
-        if entry.sha256 and "\\" not in entry.path and is_small and not PRIVATE.fullmatch(each.file.name):
+        if entry.sha256 and "\\" not in entry.path and is_small and each.file not in private:
             kept_as = each.file.name if each.file in own else f"{entry.root}/{entry.path}"
             entry.copied_to, each.kept, room = f"inputs/{kept_as}", each.file.read_bytes(), room - each.size
     return sorted(inputs, key=lambda each: (each.entry.root != "scenario", each.entry.path))
@@ -81,22 +84,15 @@ def _hash_store(roots: dict[Root, Path]) -> Path:
 
 
 def keep_inputs(inputs: list[InputFile], scenario: Scenario | None, results_dir: Path) -> None:
+    secrets = current_secrets()
     for each in inputs:
         if each.entry.copied_to and each.kept is not None:
             (copy := results_dir / each.entry.copied_to).parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(each.kept)
+            copy.write_bytes(secrets.mask_bytes(each.kept))
             copy.chmod(0o755 if os.access(each.file, os.X_OK) else 0o644)
     if scenario and scenario.variables:
         lines = [f"{name}={shlex.quote(value)}\n" for name, value in scenario.variables.items()]
-        (results_dir / "inputs" / "e2c_env").write_text("".join(lines), encoding="utf-8")
-
-
-def stamp_of(file: Path) -> str:
-    """Return a text that changes whenever the file does."""
-    with suppress(OSError):
-        status = file.stat()
-        return f"{status.st_dev} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    return ""
+        (results_dir / "inputs" / "e2c_env").write_text(secrets.mask_result("".join(lines)), encoding="utf-8")
 
 
 def git_state(folder: Path) -> GitState | None:

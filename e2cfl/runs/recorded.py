@@ -7,6 +7,7 @@ from typing import Any
 from dotenv import dotenv_values
 
 from e2cfl.errors import E2cflError, listing
+from e2cfl.flower.checkpoints import checkpoints_under, index_of
 from e2cfl.results.manifest import Manifest, TrialEntry
 from e2cfl.runs.dependence import changed_files
 from e2cfl.runs.libraries import kept_libraries, named_libraries
@@ -16,7 +17,7 @@ from e2cfl.runtime.common import files
 from e2cfl.scenario.simulation import SimulateSection
 from e2cfl.scenario.study import Place, Settings
 from e2cfl.system.files import digest
-from e2cfl.system.masking import unmasked
+from e2cfl.system.masking import MASK, current_secrets, unmasked
 
 NAME_ONE = "name a results folder, such as `simulate` or `deploy` prints"
 _OPTIONS_OF_0_1 = {"client_seconds": "client_timeout", "worker_bytes": "worker_memory"}
@@ -42,9 +43,11 @@ def recorded_request(folder: Path, manifest: Manifest) -> Request:
         request = replace(
             request, place="simulate", seed=simulation.seed, simulate=section, virtual_hosts=hosts
         )
-    return replace(
-        request, overrides={k: unmasked(v) if isinstance(v, str) else v for k, v in overrides.items()}
-    )
+    overrides = {
+        key: unmasked(value) if isinstance(value, str) else value for key, value in overrides.items()
+    }
+    # A secret that is not known here falls back to the app's default, which may be the very same.
+    return replace(request, overrides={key: each for key, each in overrides.items() if MASK not in str(each)})
 
 
 def recorded_app_confs(manifest: Manifest) -> tuple[str, ...]:
@@ -78,11 +81,13 @@ def recorded_identities(folder: Path, manifest: Manifest) -> set[str]:
     return {digest(settings), digest({"quorum": 1} | settings)}
 
 
-def changes_since(folder: Path, manifest: Manifest, spec: RunSpec, allows_code: bool) -> list[dict[str, Any]]:
-    """Return the `changes` of a run that resumes that one. Refuse changed code, unless it is allowed."""
+def changes_since(
+    folder: Path, manifest: Manifest, spec: RunSpec, resumes_anyway: bool
+) -> list[dict[str, Any]]:
+    """Return the `changes` of a run that resumes that one. Refuse what would make it another run."""
     trial = manifest.trials[0] if manifest.simulation else manifest.trial(spec.app_conf)
     before, now = recorded_settings(folder, manifest, trial), spec.settings
-    before = {key: unmasked(value) if isinstance(value, str) else value for key, value in before.items()}
+    now = current_secrets().mask_values(now)
     settings = {
         key: [before.get(key), now.get(key)] for key in before | now if before.get(key) != now.get(key)
     }
@@ -92,12 +97,17 @@ def changes_since(folder: Path, manifest: Manifest, spec: RunSpec, allows_code: 
     if spec.scenario and spec.scenario.folder == spec.files.folder:
         code = [name for name in code if spec.files.folder / name not in spec.files.parsed]
     code += ["the app's libraries"] if "libraries" in settings else []
-    if code and not allows_code:
+    lacks = [each for file in checkpoints_under(folder) for each in index_of(file)["lacks"]]
+    if code and not resumes_anyway:
         message = (
             f"{listing(code, 4)} changed since {folder.name}, so its rounds and the next would not be one run"
         )
+        raise E2cflError(message, "undo that; or give --resume-anyway, and the results record both versions")
+    if lacks and not resumes_anyway:
+        message = f"the checkpoint lacks {lacks[0]}, so the run would differ from one that was left alone"
         raise E2cflError(
-            message, "undo that; or give --allow-changed-code, and the results record both versions"
+            message, "run it from the start; or give --resume-anyway, and the results record that"
         )
-    own = [{"resumes": str(folder), "files": changed, "settings": settings}] if changed or settings else []
+    change: dict[str, Any] = {"resumes": str(folder), "files": changed, "settings": settings}
+    own = [change | ({"lacks": lacks} if lacks else {})] if changed or settings or lacks else []
     return [*(trial.changes if trial else []), *own]

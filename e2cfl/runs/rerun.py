@@ -11,9 +11,10 @@ from e2cfl.progress import Progress
 from e2cfl.results.manifest import Input, Manifest
 from e2cfl.results.rounds import Training, metric_name, metrics_in
 from e2cfl.results.run import read_runs
-from e2cfl.runs.inputs import LARGEST_COPY_BYTES, PRIVATE, file_hash
+from e2cfl.runs.inputs import LARGEST_COPY_BYTES, file_hash
 from e2cfl.runtime.common.app.contents import RESERVED_NAMES
 from e2cfl.system.cache import cache_folder
+from e2cfl.system.credentials import has_credential_name
 from e2cfl.system.files import digest, private_folder, walk_files
 from e2cfl.system.masking import MASK, unmasked
 
@@ -52,7 +53,7 @@ def rebuild(results: Path, manifest: Manifest, data: Sequence[Path], progress: P
             target.symlink_to(source) if source.stat().st_size > LARGEST_COPY_BYTES else shutil.copy(
                 source, target
             )
-        elif PRIVATE.fullmatch(original.name):
+        elif has_credential_name(original):
             progress.warn(f"{each.path} may hold secrets, so it was not kept, and the run goes without it")
         else:
             missing.append(each.path)
@@ -72,7 +73,7 @@ def warn_of_masks(manifest: Manifest, progress: Progress) -> None:
     for trial in manifest.trials:
         for key, value in trial.overrides.items():
             if isinstance(value, str) and MASK in unmasked(value):
-                progress.warn(f"{key} is '{value}': if that masks a secret, set its variable and run again")
+                progress.warn(f"{key} is '{value}': that masks a secret, so the app's default is used")
 
 
 def _places(entry: Input, results: Path, original: Path, data: Sequence[Path]) -> Iterator[Path]:

@@ -14,6 +14,7 @@ from e2cfl.flower.environment.projects import content_digest
 from e2cfl.flower.environment.resolver import Resolver
 from e2cfl.flower.from_scenario import clients_of, flower_entries, only_entry, run_config_of
 from e2cfl.flower.releases import OLDEST_DEPLOYED, OLDEST_SIMULATED
+from e2cfl.flower.secrets import remember_secrets
 from e2cfl.flower.simulated_hosts import simulated_hosts
 from e2cfl.progress import Progress
 from e2cfl.runs.libraries import kept_libraries, named_libraries, resolved_libraries
@@ -25,6 +26,7 @@ from e2cfl.scenario.problems import InvalidScenario
 from e2cfl.scenario.simulation import MOST_CLIENTS, SimulateSection
 from e2cfl.scenario.study import Place, Settings
 from e2cfl.system.files import digest
+from e2cfl.system.masking import remember_among
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +60,7 @@ class Request:
         for app in self.apps:
             config = app.typed(config)
         overrides |= within("run_config", config)
+        remember_among(config | section_of(overrides, "env"))
         spec = RunSpec(
             place=self.place,
             files=self.files,
@@ -94,7 +97,10 @@ class Request:
 
     @cached_property
     def files(self) -> Snapshot:
-        return Snapshot(self.scenario, self.apps[0].folder if self.place == "simulate" else self.folder)
+        folder = self.apps[0].folder if self.place == "simulate" else self.folder
+        # Before any run can write or show one.
+        remember_secrets(self.scenario, folder, self.apps)
+        return Snapshot(self.scenario, folder)
 
     @cached_property
     def resolver(self) -> Resolver:

@@ -12,11 +12,11 @@ import filelock
 
 from e2cfl.errors import E2cflError
 from e2cfl.results.manifest import GitState
-from e2cfl.runs.inputs import InputFile, git_state, holds_inputs, read_inputs, stamp_of
+from e2cfl.runs.inputs import InputFile, git_state, holds_inputs, read_inputs
 from e2cfl.scenario.load import Scenario
 from e2cfl.scenario.problems import short_path
 from e2cfl.system.cache import cache_folder
-from e2cfl.system.files import private_folder, walk_files
+from e2cfl.system.files import private_folder, stamp_of, walk_files
 
 MOST_COPIED_BYTES = 4 * 10**9
 _LINKED_LEVELS = 3

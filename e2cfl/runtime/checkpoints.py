@@ -5,15 +5,13 @@ and return what they returned before. So this works whichever loop the strategy 
 """
 
 import functools
-import hashlib
 import inspect
-import pickle
 from collections.abc import Callable, MutableMapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from .recording import session
-from .recording.pickling import pickled
+from .recording.pickling import fingerprint
 
 Strategy = TypeVar("Strategy")
 Call = Callable[..., Any]
@@ -39,8 +37,6 @@ class _Saved:
     model: Any = None
     state: dict[tuple[str, ...], Any] = field(default_factory=dict)
     """The values that changed in the run, by their paths."""
-    metrics: dict[tuple[str, int], Any] = field(default_factory=dict)
-    """What each method gave in each round."""
 
 
 class _Checkpointer:
@@ -59,12 +55,13 @@ class _Checkpointer:
 
     def _begin(self) -> None:
         assert self._store
-        self._number, saved = self._store.add_strategy()
+        with self._store.uncounted():
+            self._number, saved, self._metrics = self._store.add_strategy()
         self._saved: _Saved = saved or _Saved()
         self._done = self._saved.round
         self._is_replaying, self._has_started = bool(self._done), False
         self._configs: dict[str, Any] = {}
-        self._at_first: dict[tuple[str, ...], bytes | None] = {}
+        self._at_first: dict[tuple[str, ...], bytes] = {}
         self._note_first(_attributes(self._strategy))
 
     def _wrapped(self, name: str, wrapper: Call, method: Call) -> Call:
@@ -122,13 +119,13 @@ class _Checkpointer:
         if self._is_replaying and name == "configure_evaluate":
             return []
         if self._is_replaying:
-            metrics = saved.metrics.get((name, values[0]))
+            metrics = self._metrics.get((name, values[0]))
             return (saved.model, metrics) if gives_model else metrics
         result = method(*call.args, **call.kwargs)
         if gives_model and result[0] is not None:
             saved.model = result[0]
         if name != "configure_evaluate":
-            saved.metrics[name, values[0]] = result[1] if gives_model else result
+            self._metrics[name, values[0]] = result[1] if gives_model else result
         return result
 
     def _watch_config(self, name: str, config: Any) -> None:
@@ -139,7 +136,9 @@ class _Checkpointer:
             self._configs[name] = config
 
     def _note_first(self, values: dict[tuple[str, ...], Any]) -> None:
-        self._at_first |= {path: _digest(value) for path, value in values.items()}
+        assert self._store
+        with self._store.uncounted():
+            self._at_first |= {path: fingerprint(value)[0] for path, value in values.items()}
 
     def _save(self, number: int) -> None:
         """Save what has changed. Settings are left out, so that a resumed run may have others."""
@@ -149,13 +148,24 @@ class _Checkpointer:
             (name, key): each for name, config in self._configs.items() for key, each in config.items()
         }
         self._saved.round, self._saved.state = number, {}
-        for path, value in values.items():
-            if (digest := _digest(value)) is None and self._at_first.get(path, b"") is not None:
-                self._at_first[path] = None
-                self._recorder.warn(f"checkpoints lack the strategy's `{path[-1]}`, which cannot be pickled")
-            elif digest and digest != self._at_first.get(path):
-                self._saved.state[path] = value
-        self._store.save(self._recorder, self._number, number, self._saved)
+        with self._store.uncounted():
+            for path, value in values.items():
+                digest, can_be_saved = fingerprint(value)
+                if digest != self._at_first.get(path) and can_be_saved:
+                    self._saved.state[path] = value
+                elif digest != self._at_first.get(path):
+                    self._note_lack(f"the strategy's `{path[-1]}`, which cannot be pickled")
+            if getattr(self._strategy, "is_asynchronous", False):
+                self._store.lacks["the work that the clients had in hand"] = None
+            self._store.save(self._recorder, self._number, number, self._saved)
+
+    def _note_lack(self, what: str) -> None:
+        assert self._store
+        if what not in self._store.lacks:
+            self._store.lacks[what] = None
+            self._recorder.warn(
+                f"the run cannot be resumed: checkpoints lack {what}. A `state_dict` can save it"
+            )
 
     def _go_live(self) -> None:
         assert self._store
@@ -166,7 +176,8 @@ class _Checkpointer:
             elif holders[0] == "self":
                 owner = functools.reduce(getattr, holders[1:], self._strategy)
                 owner.load_state_dict(value) if name == "state_dict()" else setattr(owner, name, value)
-        self._store.restore(self._recorder, self._number)
+        with self._store.uncounted():
+            self._store.restore(self._recorder, self._number)
 
 
 def _is_strategy(value: Any) -> bool:
@@ -184,10 +195,3 @@ def _attributes(strategy: Any, path: tuple[str, ...] = ("self",)) -> dict[tuple[
         elif not (inspect.isroutine(value) or isinstance(value, functools.partial)):
             found[(*path, name)] = value
     return found
-
-
-def _digest(value: Any) -> bytes | None:
-    try:
-        return hashlib.sha256(pickled(value)).digest()
-    except (pickle.PicklingError, TypeError, AttributeError, RuntimeError):
-        return None

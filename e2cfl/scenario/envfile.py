@@ -36,7 +36,7 @@ def read_env_file(folder: Path) -> dict[str, str]:
 def load_env_file(folder: Path) -> list[str]:
     """Set the variables of the folder's file that are not set yet, and return their names."""
     variables = read_env_file(folder)
-    masking.remember(variables)
+    masking.remember_among(variables, by_loose_name=True)
     new = {name: value for name, value in variables.items() if name not in os.environ}
     os.environ.update(new)
     return list(new)

@@ -6,7 +6,7 @@ from pydantic import ConfigDict, Field, StringConstraints, model_validator
 
 from e2cfl.scenario.device import DeviceSection
 from e2cfl.scenario.limits import MAX_HOSTS
-from e2cfl.scenario.section import Count, Many, Name, Section, Walltime
+from e2cfl.scenario.section import Count, Many, Name, Section, Walltime, WalltimeOrUnlimited
 
 Step = Literal["prepare", "launch", "wait", "finalize"]
 STEPS: tuple[str, ...] = get_args(Step)
@@ -77,7 +77,9 @@ class Environment(Section):
     model_config = ConfigDict(extra="allow")
 
     job_name: str = Field("e2cfl", description="The name that providers show.")
-    walltime: Walltime | None = Field(None, description="How long the machines are held, as H:MM:SS.")
+    walltime: WalltimeOrUnlimited = Field(
+        None, description="How long the machines are held, as H:MM:SS, or `unlimited`. Renting needs it."
+    )
     cluster: str | None = Field(None, description="The default Grid'5000 cluster.")
     job_type: Many[str] = Field((), description="The default Grid'5000 job types.")
     finalize_margin: Walltime | None = Field(

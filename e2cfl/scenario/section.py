@@ -20,6 +20,8 @@ from e2cfl.errors import suggest
 from e2cfl.scenario.document import Where
 from e2cfl.scenario.problems import Problem
 
+UNLIMITED = "unlimited"
+
 
 class Section(BaseModel):
     """A mapping in a scenario file. A key that is left empty counts as absent."""
@@ -75,6 +77,10 @@ def parse_walltime(value: object) -> timedelta:
     return timedelta(hours=hours, minutes=minutes, seconds=seconds)
 
 
+def _walltime_or_unlimited(value: object) -> timedelta | None:
+    return None if str(value).strip().lower() == UNLIMITED else parse_walltime(value)
+
+
 Item = TypeVar("Item")
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -84,6 +90,7 @@ Name = Annotated[str, BeforeValidator(_name)]
 Count = Annotated[int, BeforeValidator(_not_a_switch)]
 Port = Annotated[int, Field(ge=1, le=65535), BeforeValidator(_not_a_switch)]
 Walltime = Annotated[timedelta, BeforeValidator(parse_walltime)]
+WalltimeOrUnlimited = Annotated[timedelta | None, BeforeValidator(_walltime_or_unlimited)]
 
 
 def format_walltime(walltime: timedelta) -> str:

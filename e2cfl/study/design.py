@@ -18,6 +18,7 @@ from e2cfl.scenario.study import Settings, WrittenStudy
 from e2cfl.scenario.text import text_of
 from e2cfl.scenario.written import Written, yaml_value
 from e2cfl.system.files import walk_files
+from e2cfl.system.masking import secrets_in
 
 _SEED = "run_config.seed"
 
@@ -109,7 +110,12 @@ class Design:
 
     def overrides(self, settings: Settings, seed: int) -> Settings:
         own = {_SEED: seed} if self.seeds_the_app else {}
-        return own | self.typed_settings(self.study.file.fixed) | settings
+        overrides = own | self.typed_settings(self.study.file.fixed) | settings
+        for key, value in overrides.items():
+            if isinstance(value, str) and secrets_in(key, value):
+                hint = "remove it, and name its variable under `secrets` in the app's [tool.e2cfl]"
+                raise E2cflError(f"{key} holds a secret, and a study's settings go into its tables", hint)
+        return overrides
 
     @property
     def size(self) -> int:

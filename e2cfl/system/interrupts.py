@@ -2,20 +2,28 @@
 
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
 
 # Whoever insists this often gets their way at once.
 _FORCE = 3
+# `timeout` signals a command and then its whole group, and a key that is held down repeats.
+_BURST_SECONDS = 0.5
 
 
 class _Gate:
     open = True
     pending = 0
+    last_signal: float | None = None
 
 
 def _on_signal(number: int, frame: FrameType | None) -> None:
+    last, _Gate.last_signal = _Gate.last_signal, time.monotonic()
+    # A second interruption abandons results, so it must come from a person.
+    if last is not None and (number != signal.SIGINT or _Gate.last_signal < last + _BURST_SECONDS):
+        return
     _Gate.pending += 1
     if _Gate.open or _Gate.pending >= _FORCE:
         _Gate.pending = 0
@@ -35,8 +43,8 @@ def handled() -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
-        if is_main:
-            _Gate.pending = 0
+        if is_main and before[signal.SIGINT] is not _on_signal:
+            _Gate.pending, _Gate.last_signal = 0, None
 
 
 @contextmanager

@@ -1,60 +1,147 @@
-"""Finds the secrets among the environment's variables, and replaces them in text with `MASKED_<NAME>`."""
+"""Knows which values are secrets, and replaces them in text with `MASKED_<NAME>`.
+
+A secret that could also be an ordinary word or number is masked in logs, and elsewhere only beside its name.
+So no password, however badly chosen, can rename a metric or rewrite the kept source.
+"""
 
 import html
 import json
 import os
 import re
-from collections.abc import Container, Iterable, Mapping
-from functools import cache
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote
 
 MASK = "MASKED_"
+
 _SECRET_NAME = re.compile(
-    r"token(?!i[sz])|secret|key(?!board|chain|map|ring|word)|passw(or)?d|passphrase", re.I
+    r"(passw(or)?d|passphrase|secret|credentials?|(api|access|secret|private|account)[-_.]?key"
+    r"|(?P<token>token))\d*$",
+    re.I,
 )
-_SWITCHES = ("true", "false", "none", "null", "auto", "default", "enabled", "disabled")
-_SHORTEST = 4
+_MAYBE_SECRET_NAME = re.compile(r"key|token|secret|pass|auth(?!or)|credential", re.I)
+_RANDOM = re.compile(
+    r"(?=[a-zA-Z]*\d)(?=\d*[a-zA-Z])[a-zA-Z\d]{16,}|(?:[a-z]{1,3}[A-Z]{1,3}){5}|[\da-f]{8}(-[\da-f]{4}){3}-"
+)
+_WORDS = re.compile(r"[^\W\d_]+([ _./-][^\W\d_]+)*")
+_ORDINARY = re.compile(rf"{_WORDS.pattern}[_-]?\d{{0,4}}|[\d.]+|.{{,7}}")
+# A switch, a tokenizer's token, or what stands for a secret that is filled in later.
+_NO_SECRET = re.compile(
+    rf"true|false|none|null|auto|default|(en|dis)abled|.{{,3}}|[<\[].*[>\]]|\$[{{A-Z(].*|.*{{.*}}.*|{MASK}.*"
+    r"|x+|\*+|(your|my)?[-_ ]?(pass(w(or)?d)?|secret|token|key)",
+    re.I,
+)
+_URL_PASSWORD = re.compile(r"""(?<=://)([^/\s:@"']*):([^/\s@"']+)(?=@[\w\[])""")
+_LONGEST_ORDINARY = 23
 # Anything shorter may be part of an ordinary word, and is masked only where it stands alone.
 _SHORTEST_ANYWHERE = 8
 
-_from_files: set[tuple[str, str]] = set()
-
-
-def remember(variables: Mapping[str, str]) -> None:
-    """Note a file's variables, which stay secret even where the environment overrides them."""
-    _from_files.update(variables.items())
+_remembered: dict[tuple[str, str], None] = {}
 
 
 class Secrets:
     def __init__(self, variables: Iterable[tuple[str, str]]) -> None:
-        self.names = {form: name for name, value in variables for form in _forms(value.strip())}
-        """For each way in which a secret may be written, the name of its variable."""
+        self.names: dict[str, str] = {}
+        """For each way in which a secret may be written, its name."""
+        self._ordinary: set[str] = set()
+        for name, value in variables:
+            self.names |= dict.fromkeys(forms := _forms(value), name)
+            self._ordinary |= forms if is_ordinary(value) else set()
+        self.distinctive = {form: name for form, name in self.names.items() if form not in self._ordinary}
         self._masks = {form: MASK + re.sub(r"\W", "_", name) for form, name in self.names.items()}
         # A mask stands for itself, so that masking twice changes nothing.
         self._masks |= {mask: mask for mask in self._masks.values()}
         longest_first = sorted(self._masks, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(_pattern_of, longest_first)))
 
-    def mask(self, text: str, keeps_numbers: bool = False) -> str:
+    def mask(self, text: str) -> str:
+        """Mask a log, or what is shown."""
+        if "://" in text:
+            text = _URL_PASSWORD.sub(rf"\1:{MASK}PASSWORD", text)
         if not any(form in text for form in self.names):
             return text
-        return self._pattern.sub(
-            lambda match: match[0] if keeps_numbers and match[0].isdecimal() else self._masks[match[0]], text
-        )
+        return self._pattern.sub(lambda match: self._masks[match[0]], text)
 
-    def mask_values(self, data: Any, kept: Container[str] = ()) -> Any:
+    def mask_result(self, text: str, label: str = "") -> str:
+        """Mask what a result is made of. `label` is the key under which the text stands."""
+        if not any(form in text for form in self.names):
+            return text
+
+        def replacement(match: re.Match[str]) -> str:
+            if match[0] in self._ordinary:
+                before = f"{label}={text[max(match.start() - 200, 0) : match.start()]}"
+                is_named = re.search(rf"""{re.escape(self.names[match[0]])}[\\"' ]*[:=][\\"' ]*$""", before)
+                if not is_named and not (
+                    re.search(r"://[^/\s]*:$", before) and text.startswith("@", match.end())
+                ):
+                    return match[0]
+            return self._masks[match[0]]
+
+        return self._pattern.sub(replacement, text)
+
+    def mask_bytes(self, content: bytes) -> bytes:
+        return self.mask_result(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+    def mask_values(self, data: Any, label: str = "") -> Any:
         """Mask the texts in plain data, and leave its keys."""
         if isinstance(data, dict):
-            return {key: self.mask_values(value, kept) for key, value in data.items()}
+            return {key: self.mask_values(value, str(key)) for key, value in data.items()}
         if isinstance(data, list | tuple):
-            return [self.mask_values(item, kept) for item in data]
-        return self.mask(data) if isinstance(data, str) and data not in kept else data
+            return [self.mask_values(item, label) for item in data]
+        if isinstance(data, str):
+            # These two hold what a task or an app has printed.
+            return self.mask(data) if label in ("message", "output") else self.mask_result(data, label)
+        return data
+
+
+def is_ordinary(value: str) -> bool:
+    return len(value) <= _LONGEST_ORDINARY and bool(_ORDINARY.fullmatch(value)) and not is_random(value)
+
+
+def is_random(value: str) -> bool:
+    return bool(_RANDOM.search(value))
+
+
+def could_be_secret(value: str) -> bool:
+    """Rule out the likes of USE_TOKEN=false and KEY_FILE=~/key."""
+    is_path = value.startswith(("/", "~", ".")) and os.path.exists(os.path.expanduser(value))  # noqa: PTH110, PTH111
+    return not (is_path or _NO_SECRET.fullmatch(value))
+
+
+def secrets_in(name: str, value: str, by_loose_name: bool = False) -> list[tuple[str, str]]:
+    """Return the secrets that a variable or a setting holds. A name such as TARGET_KEY proves nothing."""
+    value, found = value.strip(), list[str]()
+    if named := _SECRET_NAME.search(name):
+        # Language models have tokens too.
+        found += (
+            []
+            if named["token"] and re.fullmatch(rf"{_WORDS.pattern}|\d+", value) and is_ordinary(value)
+            else [value]
+        )
+    elif by_loose_name and _MAYBE_SECRET_NAME.search(name) and (is_random(value) or "PRIVATE KEY" in value):
+        found.append(value)
+    passwords = [each for match in _URL_PASSWORD.finditer(value) for each in (match[2], unquote(match[2]))]
+    pairs = [*((name, each) for each in found), *(("PASSWORD", each) for each in passwords)]
+    return [pair for pair in dict.fromkeys(pairs) if could_be_secret(pair[1])]
+
+
+def remember(secrets: Iterable[tuple[str, str]]) -> None:
+    """Note names and values that are known to be secrets."""
+    _remembered.update(dict.fromkeys(secrets))
+
+
+def remember_among(variables: Mapping[str, Any], by_loose_name: bool = False) -> None:
+    for name, value in variables.items():
+        remember(secrets_in(name, value, by_loose_name) if isinstance(value, str) else ())
+
+
+def known_secrets() -> tuple[tuple[str, str], ...]:
+    return (*_remembered, *_among_variables(tuple(os.environ.items())))
 
 
 def current_secrets() -> Secrets:
-    named = [pair for pair in (*_from_files, *os.environ.items()) if _SECRET_NAME.search(pair[0])]
-    return _secrets_among(tuple(sorted(named)))
+    return _secrets_of(known_secrets())
 
 
 def masked(text: str) -> str:
@@ -62,24 +149,18 @@ def masked(text: str) -> str:
 
 
 def unmasked(text: str) -> str:
-    """Put back the values of the variables that are set here."""
-    names = sorted(filter(_SECRET_NAME.search, os.environ), key=len, reverse=True)
-    for name in names:
-        text = text.replace(MASK + name, os.environ[name])
+    """Put back the values that are known here."""
+    for name, value in sorted(known_secrets(), key=lambda pair: len(pair[0]), reverse=True):
+        text = text.replace(MASK + re.sub(r"\W", "_", name), value)
     return text
 
 
-@cache
-def _secrets_among(variables: tuple[tuple[str, str], ...]) -> Secrets:
-    return Secrets((name, value) for name, value in variables if not _is_a_setting(name, value.strip()))
+@lru_cache(4)
+def _among_variables(variables: tuple[tuple[str, str], ...]) -> list[tuple[str, str]]:
+    return [pair for name, value in variables for pair in secrets_in(name, value, by_loose_name=True)]
 
 
-def _is_a_setting(name: str, value: str) -> bool:
-    """Recognise the likes of MAX_TOKENS=4096 and KEY_FILE=~/key, whose masking would only spoil results."""
-    if re.fullmatch(r"[\d.]{1,9}", value) and not re.search("secret|pass", name, re.I):
-        return True
-    is_path = value.startswith(("/", "~", ".")) and os.path.exists(os.path.expanduser(value))  # noqa: PTH110, PTH111
-    return is_path or len(value) < _SHORTEST or value.lower() in _SWITCHES
+_secrets_of = lru_cache(4)(Secrets)
 
 
 def _forms(value: str) -> set[str]:

@@ -15,7 +15,9 @@ from typing import Any, ClassVar
 
 from e2cfl.errors import UsageError
 from e2cfl.system.child import Child
+from e2cfl.system.files import private_folder
 from e2cfl.system.invocation import switch
+from e2cfl.system.masking import current_secrets
 from e2cfl.workflow.facts import Gathering
 
 _DEFAULTS = {
@@ -109,26 +111,39 @@ class AnsibleRun(AbstractContextManager["AnsibleRun"]):
         facts: Gathering = "always",
         stock: bool = False,
     ) -> None:
-        log.touch()
-        self._log, self._log_start = log, log.stat().st_size
+        # Ansible writes to a private file, whose lines reach the log once they are masked.
+        self._log, self._raw = log, private_folder(Path(environment["ANSIBLE_LOCAL_TEMP"])) / "ansible.log"
+        self._raw.write_bytes(b"")
+        self._copied = 0
         self._server = _Server.serving(scenario_dir)
         self._process = self._server.process
         self._code: int | None = None
         self._stock = stock
         # A .e2c_env may have added some since the server started.
         variables = {name: value for name, value in os.environ.items() if not _READ_AT_START.match(name)}
-        order = {"arguments": arguments, "environment": variables | dict(environment), "log": str(log)}
+        order = {"arguments": arguments, "environment": variables | dict(environment), "log": str(self._raw)}
         order |= {"scenario_dir": str(scenario_dir), "facts": facts}
         self._process.send(json.dumps(order | {"play": play, "stock": stock}))
 
     def __exit__(self, *_: object) -> None:
         if self._code is None or self._stock:
             stop_ansible()
+        self._copy_log(has_ended=True)
+
+    def _copy_log(self, has_ended: bool = False) -> None:
+        secrets = current_secrets()
+        with self._raw.open("rb") as raw, self._log.open("ab") as log:
+            raw.seek(self._copied)
+            for line in raw:
+                if has_ended or line.endswith(b"\n"):
+                    log.write(secrets.mask(line.decode(errors="replace")).encode())
+                    self._copied += len(line)
 
     def next_events(self) -> list[dict[str, Any]] | None:
         """Wait a fifth of a second at most for events. Return None once the run has ended."""
         if self._code is not None or (lines := self._process.read_lines()) is None:
             return None
+        self._copy_log()
         events = [json.loads(line) for line in lines]
         if events and events[-1]["event"] == "exit":
             self._code = events.pop()["code"]
@@ -141,6 +156,4 @@ class AnsibleRun(AbstractContextManager["AnsibleRun"]):
         # That is left only by a server that failed as it started.
         if self._server.log.exists():
             return self._server.log.read_text(errors="replace")
-        with self._log.open("rb") as log:
-            log.seek(self._log_start)
-            return log.read().decode(errors="replace")
+        return self._raw.read_text(errors="replace")

@@ -38,21 +38,18 @@ class Runner:
     options: AnsibleOptions
 
     def run(self, playbook: Playbook, already_interrupted: bool = False) -> Outcome:
-        """Run the plays. Only finalize goes on after a failure, and after the command's first Ctrl-C."""
+        """Run the plays. Only finalize goes on after a failure, and after one Ctrl-C."""
         outcome = Outcome()
-        persists = playbook.phase == "finalize"
         for number in range(len(playbook.entries)):
             try:
-                self._run_play(
-                    playbook, number, outcome, outlasts_interrupt=persists and not already_interrupted
-                )
+                self._run_play(playbook, number, outcome, already_interrupted)
             except KeyboardInterrupt:
                 break
-            if outcome.failures and not persists:
+            if outcome.failures and playbook.phase != "finalize":
                 break
         return outcome
 
-    def _run_play(self, playbook: Playbook, number: int, outcome: Outcome, outlasts_interrupt: bool) -> None:
+    def _run_play(self, playbook: Playbook, number: int, outcome: Outcome, already_interrupted: bool) -> None:
         live = LiveCommands(Ssh(self.journal), self.journal.record.label.deployment)
         arguments = [
             *("--inventory", str(playbook.file.with_name(INVENTORY))),
@@ -75,7 +72,7 @@ class Runner:
             stock=stock,
         ) as ansible:
             try:
-                self._follow(ansible, tracker, outcome, outlasts_interrupt)
+                self._follow(ansible, tracker, outcome, playbook.phase == "finalize", already_interrupted)
             finally:
                 tracker.close()
             if ansible.exit_code() and len(outcome.failures) == failures_before:
@@ -86,20 +83,27 @@ class Runner:
                 )
 
     def _follow(
-        self, ansible: AnsibleRun, tracker: Tracker, outcome: Outcome, outlasts_interrupt: bool
+        self,
+        ansible: AnsibleRun,
+        tracker: Tracker,
+        outcome: Outcome,
+        is_finalize: bool,
+        already_interrupted: bool,
     ) -> None:
         while True:
             try:
                 events = ansible.next_events()
             except KeyboardInterrupt:
-                gives_up = outcome.interrupted or not outlasts_interrupt
+                gives_up = outcome.interrupted or not is_finalize
                 outcome.interrupted = True
                 if gives_up:
                     stop_ansible()
                     tracker.interrupt()
                     raise
-                self.progress.warn("finalize goes on with its other tasks; Ctrl-C again abandons them")
-                tracker.interrupt(commands_only=True)
+                self.progress.warn("finalize goes on, to fetch the results; Ctrl-C again abandons them")
+                # A second Ctrl-C is mostly impatience, and a first one is for a command that hangs.
+                if not already_interrupted:
+                    tracker.interrupt(users_commands_only=True)
                 continue
             if events is None:
                 return

@@ -90,9 +90,13 @@ class Tracker:
                 watched += 1
                 self._watched_so_far += 1
 
-    def interrupt(self, commands_only: bool = False) -> None:
+    def interrupt(self, users_commands_only: bool = False) -> None:
         """Stop what is running on the hosts, and report it."""
-        hosts = [host for host, running in self._running.items() if running.command_host or not commands_only]
+        hosts = [
+            host
+            for host, running in self._running.items()
+            if not users_commands_only or (running.command_host and not self._role(running.task))
+        ]
         targets = [self._running[host].command_host for host in hosts]
         outputs = in_parallel(lambda target: self._live.stop(target) if target else "", targets)
         for host, output in zip(hosts, outputs, strict=True):

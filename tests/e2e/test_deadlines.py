@@ -125,7 +125,7 @@ def test_a_provider_that_hangs_is_not_waited_for(accounts, deploy, monkeypatch):
 def test_it_never_gives_up_while_servers_bill_and_every_command_says_so(accounts, deploy, monkeypatch):
     monkeypatch.setattr(watchdog, "_MOST_TRIES_IF_FREE", 2)
     # The servers have no deadline of their own, and the job that had one is soon gone.
-    ours = deploy(BOTH.replace("  walltime: 1:00:00\n", ""))
+    ours = deploy(BOTH.replace("1:00:00", "unlimited"))
     [job] = accounts.g5k.live_jobs()
     job.walltime = 0
     accounts.scaleway.forbidden = ("/",)
@@ -164,7 +164,7 @@ def test_a_silent_site_keeps_its_job_and_does_not_keep_servers_running(
 
 
 def test_an_overdue_deployment_with_no_watchdog_is_named_by_the_next_command(accounts, deploy):
-    ours = deploy(SCALEWAY)
+    ours = deploy(SCALEWAY.replace("zone:", "deadline_job: false, zone:"))
     assert "WATCHDOG" not in accounts.run("validate", "ours").stderr
     ours.pass_deadline("scalewayinstances")
     assert "still bills 1.54 EUR an hour; NO WATCHDOG" in accounts.run("validate", "ours").stderr

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import time
 
 import pytest
 
@@ -108,14 +109,35 @@ def test_ctrl_c_stops_the_task_names_it_and_saves_the_logs(project, phase):
     project.assert_destroy_leaves_nothing()
 
 
-def test_a_second_ctrl_c_abandons_finalize_and_destroy_still_happens(project):
+def test_only_a_person_who_insists_abandons_finalize_and_destroy_still_happens(project):
     project.write(workflow(launch="echo first; sleep 987", finalize="echo second; sleep 987"))
     deploy = project.start("deploy", "--destroy")
-    for word in ("first", "second"):
-        eventually(lambda word=word: f"cloud.server.1.1 | {word}" in deploy.err())
-        os.killpg(deploy.pid, signal.SIGINT)
+    for words in ("| first", "| second", "Ctrl-C again abandons"):
+        eventually(lambda words=words: words in deploy.err())
+        time.sleep(0.6)
+        assert deploy.poll() is None
+        for _ in range(3):
+            os.killpg(deploy.pid, signal.SIGINT)
+            time.sleep(0.05)
     project.finish(deploy, code=130)
     assert not (project.results / "app.log").exists()
+    project.assert_nothing_is_left()
+
+
+@pytest.mark.skipif(os.geteuid(), reason="mounts a small disk, in a namespace of its own")
+def test_on_a_full_results_disk_the_hosts_are_kept_for_their_results_and_it_says_so(project):
+    project.write(workflow(launch="head -c 3000000 /dev/urandom > /tmp/app.log"))
+    script = """
+        cp -r scenario written; mount -t tmpfs -o size=1m none scenario; cp written/* scenario
+        "$@" deploy --destroy; echo "deploy: $?"
+        mount -o remount,size=9m scenario
+        "$@" finalize --destroy; wc -c scenario/2*/app.log
+    """
+    program, project.program = project.program, ["unshare", "--mount", "sh", "-c", script, "sh"]
+    done = project.run(*program)
+    project.program = program
+    assert "deploy: 1" in done.stdout and "3000000 " in done.stdout
+    assert "still on the hosts. Mend the cause, and run `e2cfl finalize scenario --destroy`" in done.stderr
     project.assert_nothing_is_left()
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.e2e.clouds.accounts import BOTH, SCALEWAY
+from tests.e2e.project import eventually
 from tests.fakes.g5k.server import PASSWORD
 from tests.fakes.scaleway import SECRET_KEY, TIMER_KEY
 
@@ -99,11 +100,53 @@ def test_the_end_of_a_run_and_status_show_the_bill_and_no_secret_is_kept(account
     assert PASSWORD not in kept + ending.stderr
 
 
-def test_with_no_walltime_there_is_no_deadline_and_a_warning(accounts):
+def test_renting_needs_a_walltime_unless_it_is_called_unlimited(accounts):
     accounts.scenario("ours", SCALEWAY.replace("  walltime: 1:00:00\n", ""))
-    assert "warning[no-deadline]" in accounts.run("deploy", "ours").stderr
+    for command in (
+        ["plan"],
+        ["plan", "--offline"],
+        ["deploy"],
+        ["deploy", "--dry-run"],
+        ["layers-services"],
+    ):
+        assert "or `walltime: unlimited`" in accounts.run(*command, "ours", code=1).stderr
+    assert changed_nothing(accounts)
+    accounts.scenario("ours", SCALEWAY.replace("1:00:00", "unlimited"))
+    assert "37.02 EUR a day until you destroy them" in accounts.run("deploy", "ours").stderr
     assert accounts.status("ours")[0]["deadline"] is None
     assert "no deadline" in accounts.run("extend", "ours", code=1).stderr
+
+
+def test_with_no_terminal_it_needs_yes_or_a_budget_that_holds_with_the_controller_off(accounts):
+    silent = {"E2C_DEPLOY_YES": "0"}
+    accounts.scenario("ours", SCALEWAY)
+    assert "--yes" in accounts.run("deploy", "ours", code=1, **silent).stderr
+    accounts.scenario("ours", with_budget(2, SCALEWAY))
+    accounts.scaleway.permission_sets[SECRET_KEY] = ["InstancesFullAccess", "BlockStorageFullAccess"]
+    assert "lacks IAMManager" in accounts.run("deploy", "ours", code=1, **silent).stderr
+    assert "only this machine can stop?" in accounts.run("deploy", "ours", code=1, typed="n\n").stderr
+    assert changed_nothing(accounts)
+    accounts.scaleway.permission_sets[SECRET_KEY] = None
+    accounts.run("deploy", "ours", "--destroy", **silent)
+
+
+def test_the_bill_stops_at_the_deadline_with_no_controller_and_status_knows(accounts):
+    accounts.run("deploy", accounts.scenario("ours", SCALEWAY.replace("1:00:00", "0:00:01")))
+    end, fake = deadline(accounts), accounts.scaleway
+    eventually(lambda: datetime.now(UTC) > end)
+    assert fake.run_jobs_due_at(end + timedelta(seconds=59)) == ["succeeded"]
+    [first], [second] = (accounts.status("ours") for _ in range(2))
+    assert {each.state for each in accounts.held("server")} == {"stopped"}
+    assert (second["state"], second["price_per_hour"]) == ("powered-off", pytest.approx(2 * 125 * 0.00013))
+    assert second["cost_so_far"] == pytest.approx(first["cost_so_far"], abs=1e-9)
+    assert "Their disks bill until `e2cfl destroy ours`" in accounts.run("validate", "ours").stderr
+
+    accounts.run("deploy", "ours")
+    assert {each.state for each in accounts.held("server")} == {"running"}
+    with fake.lock:
+        fake._vanish(next(iter(fake.items["server"].values())))
+    assert "Off or gone, and no longer billing: server edge" in accounts.run("status", "ours").stdout
+    assert accounts.status("ours")[0]["price_per_hour"] < 0.9
 
 
 def test_extend_moves_the_deadline_as_far_as_every_provider_and_the_budget_allow(accounts):
@@ -117,6 +160,7 @@ def test_extend_moves_the_deadline_as_far_as_every_provider_and_the_budget_allow
     assert all(
         f"e2cfl-expires={second:%Y-%m-%dT%H:%M}" in " ".join(held.tags)
         for held in accounts.scaleway.inventory()
+        if held.tags
     )
 
     assert "budget" in accounts.run("extend", "ours", "--by", "5:00", code=1).stderr
@@ -145,12 +189,14 @@ def test_a_started_hour_is_paid_in_full_and_once(accounts):
 
 def test_plan_and_deploy_say_what_a_day_costs_unless_the_servers_stop_by_themselves(accounts):
     risk = "only this machine stops the billing"
-    accounts.scenario("ours", SCALEWAY)
+    assert (
+        json.loads(accounts.run("plan", accounts.scenario("ours", SCALEWAY), "--json").stdout)["warnings"]
+        == []
+    )
+    accounts.scenario("ours", SCALEWAY.replace("zone:", "deadline_job: false, zone:"))
     for text in (accounts.run("plan", "ours").stdout, accounts.run("deploy", "ours", "--destroy").stderr):
         assert risk in text
-        assert "37.02 EUR a day; with `terminate_timer_profile`" in text
-    accounts.scenario("ours", SCALEWAY.replace("  walltime: 1:00:00\n", ""))
-    assert "37.02 EUR a day until you destroy them" in accounts.run("plan", "ours").stdout
+        assert "37.02 EUR a day; `deadline_job` or" in text
     accounts.scenario("ours", SCALEWAY.replace("zone:", "terminate_timer_profile: timer, zone:"))
     assert json.loads(accounts.run("plan", "ours", "--json").stdout)["warnings"] == []
 

@@ -12,9 +12,12 @@ import pytest
 
 from tests.e2e.clouds.accounts import SCALEWAY
 from tests.e2e.clouds.faults import FAULTS, TIMEOUT_SECONDS, FaultInjector
+from tests.e2e.clouds.own_faults import OWN_FAULTS
 from tests.e2e.project import eventually
 from tests.fakes.scaleway import OTHER_PROJECT
 
+# An exception raised as one of these begins stands for no teardown at all.
+FREEING = ("__exit__", "._close", "WorkflowRun.destroy", "recover_and_destroy")
 EXIT_CODES = {"SIGINT": (0, 130), "SIGKILL": (-9,), "outage": (0, 1)}
 
 
@@ -56,6 +59,28 @@ def test_a_kill_at_every_call_that_changes_something(accounts, command):
     inject_each(accounts, command, lambda calls: [(call, "SIGKILL") for call in calls if call[0] != "GET"])
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(1200)
+@pytest.mark.parametrize("fault", OWN_FAULTS)
+def test_no_server_runs_on_after_a_fault_of_the_controllers_own(accounts, fault):
+    accounts.run("deploy", accounts.scenario("ours", SCALEWAY), "--destroy", own_fault=[fault, None])
+    steps = (accounts.folder / "steps").read_text().split()
+    assert len(steps) > 40
+    if fault == "exception":
+        steps = [step for step in steps if not step.endswith(FREEING)]
+    if not os.environ.get("E2CFL_ALL_FAULTS"):
+        steps = random.Random(fault + os.environ.get("E2CFL_FAULT_SEED", "0")).sample(steps, 6)
+    print(f"{len(steps)} cases")
+    for step in steps:
+        told = accounts.run("deploy", "ours", "--destroy", own_fault=[fault, step], code=None).stderr
+        assert {each.state for each in accounts.held("server")} <= {"stopped"}, f"{step}:\n{told}"
+        if fault == "exception" and accounts.inventory():
+            assert "still on the hosts" in told and "powered off" in told, f"{step}:\n{told}"
+        assert fault in ("exception", "full disk") or not accounts.inventory(), f"{step}:\n{told}"
+        accounts.run("destroy", "ours")
+        assert accounts.inventory() == set(), step
+
+
 def inject_each(accounts, command, choose):
     """`choose` pairs the command's calls with faults."""
     bystanders = accounts.add_bystanders()
@@ -87,7 +112,8 @@ def inject(accounts, command, fault, call, bystanders):
         assert not extra & accounts.scaleway.inventory(), f"no rollback after {story}"
     if command == "deploy" and result.returncode == 0:
         kinds = sorted(held.kind for held in extra & accounts.scaleway.inventory())
-        assert kinds == ["ip", "ip", "security_group", "server", "server", "volume", "volume"], story
+        machines = ["ip", "ip", "security_group", "server", "server", "volume", "volume"]
+        assert kinds == sorted([*machines, "api_key", "application", "job", "policy", "secret"]), story
         assert len(extra) == len(kinds) + 1, story
     accounts.run("destroy", "ours")
     assert accounts.inventory() == bystanders, story
@@ -137,10 +163,15 @@ def test_a_rollback_spares_what_an_earlier_command_created(accounts):
     kept, lost = accounts.held("server")
     with accounts.scaleway.lock:
         del accounts.scaleway.items["server"][lost.id]
-    before = {(held.kind, held.id) for held in accounts.scaleway.inventory()}
+
+    def held_now():
+        # The job's key is made anew for each deadline.
+        return {(held.kind, held.id) for held in accounts.scaleway.inventory() if held.kind != "api_key"}
+
+    before = held_now()
     accounts.scaleway.sold_out.add(("fr-par-1", "L4-1-24G"))
     accounts.run("deploy", "ours", code=1)
-    assert {(held.kind, held.id) for held in accounts.scaleway.inventory()} == before
+    assert held_now() == before
     assert accounts.held("server") == [kept]
 
 

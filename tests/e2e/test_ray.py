@@ -65,6 +65,7 @@ def test_two_hosts_share_the_work_and_give_the_same_model(request, project):
 
     workers = manifest_of(remote)["simulation"]["workers"]
     assert len({each["host"] for each in workers if each["messages"]}) == 2
+    assert len(list(remote.glob("last-client*.txt"))) == 2
     assert outcome_of(remote) == outcome_of(folder_of(project.run(*common, "--python", python)))
     project.assert_nothing_is_left()
 

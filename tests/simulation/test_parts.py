@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from e2cfl.runtime.common.host import machine
-from e2cfl.runtime.simulation import states
+from e2cfl.runtime.recording import client_states as states
 from e2cfl.runtime.simulation.channel import Channel
 from e2cfl.runtime.simulation.growth import GrowthWatch
 

@@ -130,7 +130,7 @@ def test_runs_on_other_data_are_not_averaged_and_a_resume_notices_other_code(led
     runs.append(simulate(seed=2))
     with pytest.raises(e2cfl.E2cflError, match=r"offset\.txt changed since"):
         simulate(resume=runs[0].folder, run_config={"rounds": 4})
-    runs.append(simulate(resume=runs[0].folder, run_config={"rounds": 4}, allow_changed_code=True))
+    runs.append(simulate(resume=runs[0].folder, run_config={"rounds": 4}, resume_anyway=True))
 
     page = e2cfl.report(*runs, output="all.html")
 

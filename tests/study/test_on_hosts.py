@@ -1,7 +1,10 @@
 """Sweeps, seeds and checkpoints on local hosts."""
 
 import json
+import os
 import shutil
+import signal
+import time
 from functools import partial
 
 import pytest
@@ -9,7 +12,7 @@ import yaml
 
 from e2cfl.flower.checkpoints import checkpoint_in, index_of
 from tests.e2e.project import eventually
-from tests.study.lab import LAYERS, folder_of, manifest_of, outcome_of
+from tests.study.lab import LAYERS, figures_of, folder_of, manifest_of, outcome_of
 
 TASKS = """
 - hosts: cloud
@@ -21,12 +24,37 @@ TASKS = """
   finalize:
     - fetch: {src: /tmp/runs, dest: "{{ working_dir }}/", flat: true}
 """
-STATELESS = "--run-config=stateful=false"
+# Client n adds 10 to the power n, so each loss tells who was drawn. On hosts, round 5 never ends.
+LEGACY = """
+import flwr
+
+class Site(flwr.client.NumPyClient):
+    def __init__(self, number):
+        self.number = number
+
+    def fit(self, model, config):
+        time.sleep(999 if config["round"] == 5 and "GATE" not in os.environ else 0)
+        return [model[0] + 10.0**self.number], 1, {}
+
+def components(context):
+    strategy = flwr.server.strategy.FedAvg(
+        fraction_fit=0.5,
+        fraction_evaluate=0.0,
+        initial_parameters=flwr.common.ndarrays_to_parameters([np.zeros(1)]),
+        on_fit_config_fn=lambda number: {"round": number},
+        evaluate_fn=lambda number, model, config: (float(model[0][0]), {}),
+    )
+    return flwr.server.ServerAppComponents(strategy=strategy, config=flwr.server.ServerConfig(5))
+
+client = ClientApp(lambda context: Site(context.node_config["partition-id"]).to_client())
+server = ServerApp(server_fn=components)
+"""
 
 
-def federation(lab, **more):
+def federation(lab, insecure=False, **more):
     flower = {"clients": "edge", "clients_per_host": 4, "python": str(lab.python), "outputs": "model.npy"}
-    flower["run_config"] = {"stateful": False, "lr": "{{ env_lr | default(0.5) }}"}
+    flower["insecure"] = insecure
+    flower["run_config"] = {"lr": "{{ env_lr | default(0.5) }}"}
     layers = f"environment: {{local: {{egress: false, mounts: [{lab.python.parents[1]}]}}}}{LAYERS}"
     lab.write(yaml.safe_dump([{"hosts": "cloud", "flower": flower, **more}]), layers)
 
@@ -91,12 +119,35 @@ def test_a_checkpoint_reaches_the_controller_and_resumes_on_new_hosts(lab):
     assert process.wait() == -9, process.err()
     killed = lab.results
     lab.assert_destroy_leaves_nothing()
-    federation(lab)
+    # These nodes have no keys, so they are asked which partitions they are.
+    federation(lab, insecure=True)
 
     done = lab.run("deploy", "--resume", killed, "--destroy")
 
-    assert outcome_of(folder_of(done)) == outcome_of(folder_of(lab.simulate("--seed=2", STATELESS)))
-    assert "Resuming after round 2; each client's Context.state starts empty" in done.stderr
+    assert outcome_of(folder_of(done)) == outcome_of(folder_of(lab.simulate("--seed=2")))
+    assert "Resuming after round 2" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_seed_fixes_a_legacy_apps_sampling_and_a_burst_of_signals_loses_no_result(lab):
+    federation(lab, environment={"http_proxy": "http://127.0.0.1:9", "https_proxy": "http://127.0.0.1:9"})
+    with (lab.artifacts / "drift.py").open("a") as source:
+        source.write(LEGACY)
+    lab.environment["GATE"] = "/"
+    simulated = figures_of(folder_of(lab.simulate("--seed=1")))
+    process = lab.start("deploy", "--seed=1", "--destroy")
+    eventually(lambda: "Round 3 took" in process.err() or process.poll() is not None, 300)
+
+    for number in (signal.SIGTERM, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        os.killpg(process.pid, number)
+        time.sleep(0.05)
+    eventually(lambda: "Finalize" in process.err())
+    process.terminate()
+
+    lab.finish(process, code=130)
+    assert figures_of(lab.results)[:3] == simulated[:3]
+    assert (lab.results / "flower/superlink.log").exists()
+    lab.assert_nothing_is_left()
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ import pytest
 
 import e2cfl
 from tests.study.lab import folder_of, outcome_of
+from tests.study.test_on_hosts import federation
 
 pytestmark = pytest.mark.slow
 RELEASE = "90c9e2c"
@@ -64,3 +65,24 @@ def test_its_checkpoint_is_resumed(lab, released):
     lab.program = ours
     resumed = folder_of(lab.run("simulate", "--resume", short, "--run-config=rounds=4"))
     assert outcome_of(resumed)[1] == outcome_of(folder_of(lab.simulate("--seed=1")))[1]
+
+
+def test_its_checkpoint_from_hosts_is_resumed_only_if_nothing_was_lost(lab, released):
+    federation(lab)
+    ours, lab.program = lab.program, released
+    workflow = lab.scenario / "workflow.yaml"
+    workflow.write_text(workflow.read_text().replace("run_config:\n", "run_config:\n      rounds: 2\n"))
+    with_table = folder_of(lab.run("deploy", "--destroy", "--seed=1"))
+    workflow.write_text(workflow.read_text().replace("rounds: 2", "rounds: 2\n      strategy: avg"))
+    plain = folder_of(lab.run("deploy", "--destroy", "--seed=1"))
+    lab.program = ours
+
+    def resume(folder, code):
+        options = f"--python={lab.python}", "--run-config=rounds=6"
+        return lab.run("simulate", "--resume", folder, "--resume-anyway", *options, code=code).stderr
+
+    assert "by ids that are gone" in resume(with_table, 1)
+    assert "did not save on hosts" in resume(plain, 1)
+    source = lab.artifacts / "drift.py"
+    source.write_text(source.read_text().replace('context.state.setdefault("own", ', "("))
+    assert "Resuming after round 2" in resume(plain, 0)

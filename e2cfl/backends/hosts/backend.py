@@ -14,7 +14,8 @@ from e2cfl.backends.rental import Rental
 from e2cfl.deployment.deadline import finalize_time
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.reuse import parts_to_create
-from e2cfl.deployment.teardown import destroy
+from e2cfl.deployment.teardown import destroy, stop_billing
+from e2cfl.errors import E2cflError
 from e2cfl.progress import Progress
 from e2cfl.runs.spec import RunSpec
 from e2cfl.system import interrupts
@@ -81,10 +82,12 @@ class HostsBackend(Backend):
             self._set_up(run, spec, attempt)
         if prepare := next((phase for phase in run.phases if phase.name in ("prepare", "reuse")), None):
             if prepare.status == "succeeded":
-                self._launch(run, spec, attempt, prepared.results.folder if prepared else None)
+                with run.surviving():
+                    self._launch(run, spec, attempt, prepared.results.folder if prepared else None)
             # Finalize would stop the training that a later command can attach to.
-            if not run.is_detached or options.destroy or options.destroy_on_fail:
-                options.while_idle()
+            if not run.is_detached or run.early_end or options.destroy or options.destroy_on_fail:
+                with run.surviving():
+                    options.while_idle()
                 run.phase("finalize", spec, attempt)
             review_inputs(run.results, spec, attempt)
         if attempt.is_trial:
@@ -107,6 +110,8 @@ class HostsBackend(Backend):
         for phase in run.phases:
             if phase.name in ("provision", "prepare") and phase.status == "failed":
                 self._obstacle = CannotGoOn(f"the hosts failed to {phase.name}, so no other trial can run")
+        if run.has_own_failure and run.is_unsaved:
+            self._obstacle = CannotGoOn("a trial's results could not be fetched, so no other trial can run")
         if run.early_end:
             self._obstacle = CannotGoOn(run.early_end, "run the same command to go on")
         if run.succeeded:
@@ -143,14 +148,20 @@ class HostsBackend(Backend):
         if goes_on and pause:
             run.wait("pause", spec.app_conf, pause)
 
-    def _close(self, *error: object) -> None:
+    def _close(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        options, journal = self._options, self._journal
         if not (run := self.current):
+            # Not even a results folder could be begun, on hosts that an earlier command started.
+            if isinstance(error, Exception) and (options.destroy or options.destroy_on_fail):
+                stop_billing(journal, self.progress)
             return
-        run.progress, has_failed = self.progress, any(error) or not run.succeeded
-        run.finish()
-        if self._journal.record.providers and (
-            self._options.destroy or (self._options.destroy_on_fail and has_failed)
-        ):
+        run.progress = self.progress
+        if isinstance(error, Exception) and not isinstance(error, E2cflError):
+            run.fault = error
+        with run.surviving():
+            run.finish()
+        has_failed = bool(error) or not run.succeeded
+        if journal.record.providers and (options.destroy or (options.destroy_on_fail and has_failed)):
             run.destroy()
         self._conclude(run)
 

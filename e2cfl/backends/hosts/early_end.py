@@ -71,8 +71,6 @@ def explain(entry: PhaseEntry, results: Results, journal: Journal, progress: Pro
     }
     if missed := [error for error in entry.errors if error.status == "unreachable" and error.host in lost]:
         text = "the hosts of the job that ended were not reached"
-        if folder := lost[str(missed[0].host)].folder:
-            text += f". Until `e2cfl destroy`, their files stay on the cluster in {folder.rpartition('/')[0]}"
         entry.errors = [Failure(entry.name, "failed", text), *(e for e in entry.errors if e not in missed)]
         results.save()
     return None

@@ -10,6 +10,7 @@ from e2cfl.backends.hosts.run import WorkflowRun
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.state import State
 from e2cfl.errors import E2cflError, listing
+from e2cfl.flower.secrets import remember_secrets
 from e2cfl.progress import Progress
 from e2cfl.results.folder import Results
 from e2cfl.results.names import new_results_folder
@@ -48,6 +49,7 @@ def run_phases(
         if app_confs is None:
             app_confs = [latest.app_conf] if latest.app_conf else []
 
+        remember_secrets(scenario, latest.artifacts_dir)
         results = Results.reopen(latest.results_dir)
         attempt, ansible = (
             Attempt(folder=latest.results_dir, repeat=latest.repeat),
@@ -77,15 +79,15 @@ def run_phases(
             run.results.manifest.continues = results.folder.name
             run.make_current(spec, is_stepwise=True, registered=latest.registered)
             run.results.note_hosts(journal.record, scenario.machines)
-        try:
+        with run.surviving():
             for name in names:
                 if not _run_each(
                     run, phases, replace(spec, overrides={"app_conf": name} if name else {}), attempt
                 ):
                     break
-            if destroy:
-                run.destroy()
-        finally:
+        if destroy:
+            run.destroy()
+        with run.surviving():
             run.finish()
     return run
 

@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -12,13 +12,14 @@ from e2cfl.backends.base import Attempt, record_inputs
 from e2cfl.backends.hosts.early_end import explain
 from e2cfl.backends.hosts.user_services import deploy_services, members_with
 from e2cfl.backends.hosts.watchdog import needs_watchdog, start_watchdog
+from e2cfl.backends.recovery import recover_and_destroy, recover_results
 from e2cfl.deployment.billing import bill_of
 from e2cfl.deployment.journal import CurrentRun, Journal, Registration
 from e2cfl.deployment.plan import Plan, ProviderPlan
 from e2cfl.deployment.provision import provision
 from e2cfl.deployment.ssh import Ssh
-from e2cfl.deployment.teardown import destroy
-from e2cfl.errors import E2cflError
+from e2cfl.deployment.teardown import stop_billing
+from e2cfl.errors import DISK_FULL, E2cflError
 from e2cfl.flower.checkpoints import checkpoint_in, fetching_checkpoints
 from e2cfl.flower.deployed import federations_on, note_in_manifest
 from e2cfl.flower.devices import with_devices
@@ -60,6 +61,10 @@ class WorkflowRun:
     """The connection to a federation's server dropped, and its training goes on."""
     early_end: str | None = None
     """Why a scheduler, or its time limit, cut the run short."""
+    fault: Exception | None = None
+    """The controller's first failure that no phase has told, to be raised once the hosts are seen to."""
+    keeps_hosts: bool = False
+    """They were to be freed, and are kept for the results that they still hold."""
     _monitor: Monitor | None = None
 
     @classmethod
@@ -74,7 +79,19 @@ class WorkflowRun:
 
     @property
     def succeeded(self) -> bool:
-        return worst_status(self.phases) == "succeeded"
+        return worst_status(self.phases) == "succeeded" and not self.fault
+
+    @property
+    def has_own_failure(self) -> bool:
+        """Tell whether this machine or e2cfl has failed, so that another finalize might yet succeed."""
+        # Ansible passes on only the system's words for an error.
+        told = [error.message + error.output for phase in self.phases for error in phase.errors]
+        is_disk_full = any(os.strerror(number) in text for number in DISK_FULL for text in told)
+        return bool(self.fault) or self.results.has_own_failure or is_disk_full
+
+    @property
+    def is_unsaved(self) -> bool:
+        return bool(self.journal.record.run and self.journal.record.run.unsaved)
 
     @property
     def interrupted(self) -> bool:
@@ -143,7 +160,7 @@ class WorkflowRun:
         with self.step(phase, app_conf) as entry:
             current = self._current
             with self.journal.editing():
-                current.app_conf, current.unsaved = app_conf, True
+                current.app_conf, current.unsaved, current.is_recovered = app_conf, True, False
             # After a lone deployment the user may run its playbooks by hand, when the snapshot is gone.
             artifacts = spec.files.place_of(spec.files.folder) if attempt.is_trial else spec.files.folder
             variables = RunVariables(artifacts, attempt.folder, attempt.repeat, app_conf)
@@ -196,10 +213,24 @@ class WorkflowRun:
         return entry.status == "succeeded"
 
     def destroy(self) -> None:
-        self._record_monitoring_and_cost()
-        stop_ansible()
-        with self.step("destroy"), self.progress.step("Freeing the hosts"):
-            destroy(self.journal, self.progress)
+        """Free the hosts, whatever has failed. If they hold the only results, just stop what they cost."""
+        with self.surviving():
+            self._record_monitoring_and_cost()
+            stop_ansible()
+        self.keeps_hosts = self.is_unsaved and self.has_own_failure
+        with self.step("destroy"), ExitStack() as display:
+            with self.surviving():
+                title = "Stopping what bills" if self.keeps_hosts else "Freeing the hosts"
+                display.enter_context(self.progress.step(title))
+            (stop_billing if self.keeps_hosts else recover_and_destroy)(self.journal, self.progress)
+
+    @contextmanager
+    def surviving(self) -> Iterator[None]:
+        """Keep an exception of the block as the `fault`, and go on."""
+        try:
+            yield
+        except Exception as error:
+            self.fault = self.fault or error
 
     def finish(self, keeps_connections: bool = False) -> None:
         self._record_monitoring_and_cost()
@@ -231,7 +262,7 @@ class WorkflowRun:
     def _record_monitoring_and_cost(self) -> None:
         monitor, self._monitor = self._monitor, None
         # Until a finalize has succeeded, the experiment may be going on without this command.
-        for failure in monitor.close(stops_sampling=not self._current.unsaved) if monitor else ():
+        for failure in monitor.close(stops_sampling=not self.is_unsaved) if monitor else ():
             self.warn(f"the last monitoring data is missing: {failure}")
         manifest = self.results.manifest
         if (bill := bill_of(self.journal.record, since=manifest.started)).billing:
@@ -248,10 +279,13 @@ class WorkflowRun:
     @contextmanager
     def step(self, name: str, app_conf: str | None = None) -> Iterator[PhaseEntry]:
         """Record the block as a phase. An error or Ctrl-C in it goes into the entry, and no further."""
-        with self.results.phase(name, app_conf) as entry:
-            self.phases.append(entry)
-            yield entry
-        self.early_end = explain(entry, self.results, self.journal, self.progress) or self.early_end
+        with self.surviving():
+            with self.results.phase(name, app_conf) as entry:
+                self.phases.append(entry)
+                yield entry
+            self.early_end = explain(entry, self.results, self.journal, self.progress) or self.early_end
+            if name == "finalize" and entry.status == "failed":
+                recover_results(self.journal, self.progress, self.results)
 
 
 def _for_run(federation: Federation, spec: RunSpec, attempt: Attempt) -> Federation:

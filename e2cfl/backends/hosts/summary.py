@@ -8,7 +8,7 @@ from e2cfl.deployment.deadline import finalize_time
 from e2cfl.deployment.journal import Record
 from e2cfl.deployment.state import State
 from e2cfl.deployment.watchdog_failure import read_failure
-from e2cfl.errors import counted
+from e2cfl.errors import counted, listing
 from e2cfl.text import command_for, moment, money
 
 
@@ -38,12 +38,28 @@ def billing_lines(record: Record) -> list[str]:
         lines.append(f"Cost so far: {money(bill.cost_so_far)} (an estimate, before tax)")
     if any(held.powered_off for held in record.providers.values()):
         log = log_file(record.label.deployment)
-        lines.append(f"The servers were powered off at the deadline, with their disks kept: see {log}")
+        lines.append(
+            "The servers are powered off, with their disks kept" + (f": see {log}" if log.exists() else "")
+        )
+    elif stopped := [each for held in record.providers.values() for each in held.stopped]:
+        lines.append(f"Off or gone, and no longer billing: {listing(map(str, stopped), 3)}")
     if line := deadline_line(record):
         lines.append(line)
-    elif bill.billing:
+    elif bill.billing and record.paid_providers:
         lines.append("There is no deadline: it bills until it is destroyed")
     return [*lines, f"To free the hosts: {command_for('destroy', record.scenario_dir, record.rehearsal)}"]
+
+
+def fetching_line(record: Record) -> str:
+    """Say how to get the results that are still on the hosts."""
+    finalize = f"{command_for('finalize', record.scenario_dir, record.rehearsal)} --destroy"
+    line = (
+        f"The results could not be fetched, and are still on the hosts. Mend the cause, and run `{finalize}`"
+    )
+    if any(held.powered_off for held in record.providers.values()):
+        start = command_for("layers-services", record.scenario_dir)
+        return f"{line}, once `{start}` has started the servers again"
+    return line
 
 
 def deadline_line(record: Record) -> str | None:

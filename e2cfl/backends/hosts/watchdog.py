@@ -17,13 +17,12 @@ from pathlib import Path
 import filelock
 
 from e2cfl.backends.hosts.early_end import watch_for_endings
-from e2cfl.deployment.billing import settle
 from e2cfl.deployment.deadline import finalize_time, refresh_deadlines
 from e2cfl.deployment.early_end import note_stop_cause, watched_providers
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.plan import Plan
 from e2cfl.deployment.state import State, state_root
-from e2cfl.deployment.teardown import destroy, forget_if_empty, release_provider
+from e2cfl.deployment.teardown import destroy, forget_if_empty, power_off_provider, release_provider
 from e2cfl.deployment.watchdog_failure import clear_failure, note_failure
 from e2cfl.errors import E2cflError, cause_of
 from e2cfl.progress import Progress
@@ -140,7 +139,8 @@ class Watchdog:
             if current := self._journal():
                 unanswered = refresh_deadlines(current).unanswered
                 if _is_due(current):
-                    self._stop_billing(current, unanswered)
+                    with current.freeing():
+                        self._stop_billing(current, unanswered)
 
     def _stop_running_command(self, journal: Journal, end: float) -> bool:
         """Return whether it was one such as `deploy`, which finalizes by itself when it is interrupted."""
@@ -178,7 +178,6 @@ class Watchdog:
             destroy(journal, Progress())
             _log.info("destroyed")
             return
-        settle(journal)
         # One provider's failure must not leave another's machines billing.
         failures = try_each(
             lambda name: _end_provider(journal, name, unanswered.get(name)), list(journal.record.providers)
@@ -195,13 +194,10 @@ def _end_provider(journal: Journal, name: str, unanswered: str | None) -> None:
         _log.info("%s: left to end by itself, as it holds results that were not fetched", name)
     elif unanswered and not bills:
         raise E2cflError(f"{name} is kept, since it may have granted more time: {unanswered}")
-    elif is_unsaved and journal.provider(name, Progress()).power_off(
-        journal.record.label, journal.provider_journal(name)
-    ):
-        _log.info("%s: powered off; the disks hold results that were not fetched", name)
-        held.powered_off, held.ready = True, False
-    elif failures := release_provider(journal, name, Progress()):
+    elif failures := (power_off_provider if is_unsaved else release_provider)(journal, name, Progress()):
         raise E2cflError("\n  ".join(failures))
+    elif held.powered_off:
+        _log.info("%s: powered off; the disks hold results that were not fetched", name)
     else:
         _log.info("%s: destroyed", name)
     with journal.editing():

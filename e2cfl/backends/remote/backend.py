@@ -9,23 +9,27 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 from e2cfl.backends.base import Attempt, CannotGoOn
 from e2cfl.backends.hosts.early_end import fail_with
 from e2cfl.backends.remote.installation import ReadyHost, check_ray, install
 from e2cfl.backends.remote.pool import holding_hosts
 from e2cfl.backends.remote.ray_nodes import ray_cluster
-from e2cfl.backends.remote.transfer import fetch, send
 from e2cfl.backends.rental import Rental
 from e2cfl.backends.simulated.backend import SimulatedBackend
 from e2cfl.backends.simulated.events import EventFollower
 from e2cfl.backends.simulated.process import SimulationProcess
 from e2cfl.backends.simulated.slots import Slot, share_out, whole_machine
 from e2cfl.deployment.ssh import SSH_FAILED, Ssh
-from e2cfl.errors import E2cflError, counted
+from e2cfl.deployment.transfer import fetch, send
+from e2cfl.errors import E2cflError, counted, listing
 from e2cfl.flower.checkpoints import CheckpointFetcher
+from e2cfl.flower.secrets import without_credentials
+from e2cfl.providers.base import Provider
 from e2cfl.results.manifest import PhaseEntry
 from e2cfl.runs.resolve import Request
 from e2cfl.runs.spec import RunSpec
@@ -59,11 +63,18 @@ class RemoteBackend(SimulatedBackend):
         self._pool = self._stack.enter_context(holding_hosts(self._rental))
         self._ssh = Ssh(self._pool.journal)
         with self._pool.explaining():
-            with progress.step("Preparing the app's environment on the hosts"):
-                source = request.files.place_of(self.app.folder)
+            with (
+                without_credentials(self.app, request.files.place_of(self.app.folder), progress) as source,
+                progress.step("Preparing the app's environment on the hosts"),
+            ):
                 self.environment, ready = install(
                     self._pool.journal, request.resolver, source, options.python
                 )
+            if (
+                lacking := [each.name for each in ready if each.host.has_gpu and not each.gpus]
+            ) and options.gpus != ("none",):
+                message = f"no GPU is to be seen on {listing(lacking)}, though one was asked for"
+                raise E2cflError(message, "check the driver there, or train on the CPU with `--gpus none`")
             if options.uses_ray:
                 with progress.step(f"Starting Ray on {counted(len(ready), 'host')}"):
                     self._head = self._stack.enter_context(ray_cluster(self._ssh, ready))
@@ -71,12 +82,15 @@ class RemoteBackend(SimulatedBackend):
         if options.uses_ray or options.parallel == 1:
             return [whole_machine(options, ready[0].name)] * min(options.parallel or 1, runs)
         share, most = options.parallel and -(-options.parallel // len(ready)), -(-runs // len(ready))
-        by_host = [share_out(options, host.cpus, host.gpus, share, most, host.name) for host in ready]
+        by_host = [
+            share_out(options, host.cpus, host.gpus, share, most, host.name, host.has_exclusive_gpus)
+            for host in ready
+        ]
         return [slot for row in zip_longest(*by_host) for slot in row if slot][
             : min(options.parallel or runs, runs)
         ]
 
-    def _launch(self, order: SimulationOrder, slot: Slot, working: Path) -> SimulationProcess:
+    def _launch(self, order: SimulationOrder, slot: Slot, working: Path, file: Path) -> SimulationProcess:
         host = self._hosts[str(slot.host)]
         there = replace(
             order,
@@ -86,7 +100,9 @@ class RemoteBackend(SimulatedBackend):
             scratch=None,
             checkpoint=order.checkpoint and f"{folder}/{_RESUMED}",
         )
-        return _RemoteProcess(self._ssh, host, order, there, self.stopping)
+        journal = self._pool.journal
+        provider = journal.provider(journal.record.provider_of(host.host), self.progress)
+        return _RemoteProcess(self._ssh, host, provider, order, there, self.stopping)
 
     def _review(self, spec: RunSpec, attempt: Attempt, phase: PhaseEntry, follower: EventFollower) -> None:
         follower.simulation.options["run_on"] = self.request.options.run_on
@@ -106,11 +122,13 @@ class _RemoteProcess(SimulationProcess):
         self,
         ssh: Ssh,
         host: ReadyHost,
+        provider: Provider[Any],
         here: SimulationOrder,
         there: SimulationOrder,
         stopping: threading.Event,
     ) -> None:
         self._ssh, self._host, self._here, self._there = ssh, host, here, there
+        self._provider = provider
 
         def spawn(reports: socket.socket) -> "subprocess.Popen[bytes]":
             # It waits for a line, so that what can fail is done within the trial's phase.
@@ -143,11 +161,16 @@ class _RemoteProcess(SimulationProcess):
                 yield event
         finally:
             fetcher.stop()
+        leaving = [*files, f"flower/outputs/{APP_LINK}"]
         if self.close() != SSH_FAILED:
-            fetch(self._ssh, name, folder, results, [*files, f"flower/outputs/{APP_LINK}"])
+            fetch(partial(self._ssh.script_command, name), name, folder, results, leaving)
             # It goes with the hosts in any case.
             with suppress(E2cflError):
                 self._ssh.run(name, f"rm -rf {shlex.quote(folder)}", _REMOVE_SECONDS)
+        elif beside := self._provider.shell_beside_hosts():
+            # The lost connection is the failure to tell.
+            with suppress(E2cflError):
+                fetch(beside, name, folder, results, leaving)
 
     def close(self) -> int:
         """Return the exit code as a process here would have it."""

@@ -6,9 +6,9 @@ import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from e2cfl.backends.remote.transfer import send
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.ssh import Ssh
+from e2cfl.deployment.transfer import send
 from e2cfl.errors import E2cflError
 from e2cfl.flower.environment import store
 from e2cfl.flower.environment.for_simulation import AppEnvironment
@@ -18,10 +18,12 @@ from e2cfl.flower.environment.resolver import Resolver
 from e2cfl.flower.environment.survey import Survey
 from e2cfl.flower.releases import OLDEST_SIMULATED, import_hint
 from e2cfl.flower.runtime_files import RUNTIME
+from e2cfl.flower.secrets import secrets_of
 from e2cfl.flower.staging import sent_once
 from e2cfl.providers.values import Host
-from e2cfl.runtime.common.app.contents import files_in
+from e2cfl.runtime.common.app.contents import SECRETS, files_in
 from e2cfl.runtime.common.errors import RunError
+from e2cfl.runtime.common.files import FORMAT
 from e2cfl.runtime.common.installing.environment import INSTALL_SECONDS, activation
 from e2cfl.runtime.common.ray_release import check_can_be_closed
 from e2cfl.system.parallel import in_parallel
@@ -38,6 +40,7 @@ class ReadyHost:
     """The start of a script that runs a command of the runtime's `on_host`."""
     cpus: int = 0
     gpus: tuple[str, ...] = ()
+    has_exclusive_gpus: bool = False
 
     @property
     def name(self) -> str:
@@ -63,7 +66,10 @@ def install(
     """With `python`, the hosts have the app's libraries there already."""
     app, ssh, hosts = resolver.app, Ssh(journal), journal.record.hosts
     planned = None if python else _plan(journal, resolver)
-    files, folders = _bundle(source), {host.name: _new_folder(journal, host) for host in hosts}
+    files, folders = (
+        _bundle(source, secrets_of(app)),
+        {host.name: _new_folder(journal, host) for host in hosts},
+    )
 
     def send_to(host: Host) -> None:
         send(ssh, host.name, folders[host.name], files)
@@ -78,7 +84,9 @@ def install(
             made = json.loads(ssh.run(host.name, make, INSTALL_SECONDS, order).splitlines()[-1])
         ready = ReadyHost(host, folder, _launcher(made, folder))
         facts = json.loads(ssh.run(host.name, ready.script("describe"), _ASK_SECONDS).splitlines()[-1])
-        return replace(ready, cpus=facts["cpus"], gpus=tuple(facts["gpus"]))
+        return replace(
+            ready, cpus=facts["cpus"], gpus=tuple(facts["gpus"]), has_exclusive_gpus=facts["is_exclusive"]
+        )
 
     resolver.progress.waiting("sending the app and its packages")
     in_parallel(send_to, hosts)
@@ -108,8 +116,9 @@ def _plan(journal: Journal, resolver: Resolver) -> Installations:
     return sent_once(plan_installations(resolver, dict(zip(names, facts, strict=True))), journal)
 
 
-def _bundle(app: Path) -> dict[str, Path | bytes]:
+def _bundle(app: Path, variables: dict[str, str]) -> dict[str, Path | bytes]:
     files: dict[str, Path | bytes] = {"token": secrets.token_hex(32).encode()}
+    files[SECRETS] = json.dumps({"format": FORMAT, "variables": variables}).encode()
     for name, folder in {"e2cfl_runtime": RUNTIME, "app": app}.items():
         files |= {f"{name}/{file.relative_to(folder)}": file for file in files_in(folder, True)}
     return files

@@ -2,6 +2,7 @@
 
 import queue
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,8 +13,10 @@ from e2cfl.backends.base import Attempt, Backend, Outcome, record_inputs, record
 from e2cfl.backends.simulated.events import EventFollower
 from e2cfl.backends.simulated.process import SimulationProcess, spawn_here
 from e2cfl.backends.simulated.slots import Slot, slots_here
+from e2cfl.errors import E2cflError
 from e2cfl.flower.checkpoints import checkpoint_in
 from e2cfl.flower.environment.for_simulation import AppEnvironment, made_environment, named_python
+from e2cfl.flower.secrets import secrets_of, without_credentials
 from e2cfl.progress import Progress
 from e2cfl.results.folder import Results
 from e2cfl.results.manifest import PhaseEntry
@@ -31,8 +34,12 @@ class SimulatedBackend(Backend):
     def __init__(self, request: Request) -> None:
         super().__init__(request.progress)
         self.request, (self.app,) = request, request.apps
+        if sys.platform != "linux" and not request.options.run_on:
+            hint = "name a scenario of Linux hosts with --run-on, or in a study `simulate: {run_on: FOLDER}`"
+            raise E2cflError("a simulation needs Linux, and this machine does not run it", hint)
         self._free: queue.SimpleQueue[Slot] = queue.SimpleQueue()
         self._for_nodes: str | None = None
+        self._sent_app: Path | None = None
 
     def start(self, runs: int) -> None:
         slots = self._get_ready(runs)
@@ -56,11 +63,15 @@ class SimulatedBackend(Backend):
                 progress.step(f"Simulating {self.app.folder.name}"),
                 _working_folder(attempt.folder, Path(order.app.folder)) as working,
             ):
-                files.write(working.parent / "order.json", asdict(order))
+                file, config = working.parent / "order.json", results.secrets.mask_values(order.run_config)
+                files.write(file, asdict(replace(order, run_config=config)))
+                if config != order.run_config:
+                    private = stack.enter_context(tempfile.TemporaryDirectory(prefix="e2cfl-order-"))
+                    files.write(file := Path(private, file.name), asdict(order))
                 if self.environment.planned:
                     self.environment.planned.keep(working.parent)
                 record_inputs(results, spec)
-                follower.follow(self._launch(order, slot, working))
+                follower.follow(self._launch(order, slot, working, file))
             self._review(spec, attempt, phase, follower)
             review_inputs(results, spec, attempt)
             for warning in results.mask_secrets():
@@ -70,6 +81,9 @@ class SimulatedBackend(Backend):
 
     def _get_ready(self, runs: int) -> list[Slot]:
         options = self.request.options
+        if options.address:
+            copy = self.request.files.place_of(self.app.folder)
+            self._sent_app = self._stack.enter_context(without_credentials(self.app, copy, self.progress))
         if options.python:
             self.environment = AppEnvironment(named_python(options.python), None, self.app.code())
         else:
@@ -86,7 +100,9 @@ class SimulatedBackend(Backend):
         }
         chosen |= {"workers": slot.workers, "gpus": slot.gpus}
         return SimulationOrder(
-            app=replace(self.environment.code, folder=str(spec.files.place_of(self.app.folder))),
+            app=replace(
+                self.environment.code, folder=str(self._sent_app or spec.files.place_of(self.app.folder))
+            ),
             preload=self.app.preload,
             run_config=dict(spec.run_config),
             seed=spec.seed,
@@ -98,10 +114,11 @@ class SimulatedBackend(Backend):
             scenario=spec.virtual_hosts,
         )
 
-    def _launch(self, order: SimulationOrder, slot: Slot, working: Path) -> SimulationProcess:
+    def _launch(self, order: SimulationOrder, slot: Slot, working: Path, file: Path) -> SimulationProcess:
         variables = self.environment.variables | {SNAPSHOT_ROOT: str(self.request.files.root or "")}
         return SimulationProcess(
-            spawn_here(variables, self.environment.python, order, working), self.stopping
+            spawn_here(variables | secrets_of(self.app), self.environment.python, order.seed, file, working),
+            self.stopping,
         )
 
     def _review(self, spec: RunSpec, attempt: Attempt, phase: PhaseEntry, follower: EventFollower) -> None:

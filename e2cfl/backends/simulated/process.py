@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from e2cfl.runtime.common.app.seeds import hash_seed
-from e2cfl.runtime.protocol import Event, Printed, SimulationOrder
+from e2cfl.runtime.protocol import Event, Printed
 from e2cfl.system import interrupts
 
 _STOP_SECONDS = 20
@@ -22,11 +22,11 @@ Spawn = Callable[[socket.socket], "subprocess.Popen[bytes]"]
 """Starts a process that reports on the socket, and prints into one pipe."""
 
 
-def spawn_here(variables: dict[str, str], python: str, order: SimulationOrder, cwd: Path) -> Spawn:
+def spawn_here(variables: dict[str, str], python: str, seed: int | None, order: Path, cwd: Path) -> Spawn:
     return lambda reports: subprocess.Popen(
-        [python, "-m", "e2cfl_runtime.simulation", cwd.parent / "order.json", str(reports.fileno())],
+        [python, "-m", "e2cfl_runtime.simulation", order, str(reports.fileno())],
         cwd=cwd,
-        env=variables | hash_seed(order.seed),
+        env=variables | hash_seed(seed),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

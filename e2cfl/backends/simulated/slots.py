@@ -24,7 +24,9 @@ def slots_here(options: SimulateSection, runs: int) -> list[Slot]:
         present = gpus.usable() if options.gpus == ("all",) else []
     except RunError as error:
         raise E2cflError(str(error), "repair the driver, or set `gpus: none` under `simulate`") from None
-    return share_out(options, machine.cpus(), present, options.parallel, runs)
+    return share_out(
+        options, machine.cpus(), present, options.parallel, runs, is_exclusive=gpus.are_exclusive()
+    )
 
 
 def whole_machine(options: SimulateSection, host: str | None = None) -> Slot:
@@ -38,9 +40,12 @@ def share_out(
     parallel: int | None,
     runs: int,
     host: str | None = None,
+    is_exclusive: bool = False,
 ) -> list[Slot]:
     names = list(present) if (named := _named_gpus(options)) is None else named
     count = min(parallel or len(names) or max(cpus // (options.workers or 1), 1), runs)
+    if names and is_exclusive:
+        count = min(count, len(names))
     if not names:
         return [Slot(options.workers or max(cpus // count, 1), [], host)] * count
     return [Slot(options.workers, names[n::count] or [names[n % len(names)]], host) for n in range(count)]

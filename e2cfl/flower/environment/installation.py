@@ -132,10 +132,12 @@ def _installation(resolver: Resolver, lock: Lock, own: OwnPackages, facts: HostF
         return store.name_in_cache(file)
 
     def provide(download: Download) -> Download:
-        if facts.reaches(download) or f"{lock.python} {name}" in facts.environments:
+        url = resolver.with_login(download.url)
+        # A host gets the file, and never the password.
+        if (facts.reaches(download) and url == download.url) or f"{lock.python} {name}" in facts.environments:
             return download
         progress.waiting(f"fetching {download.filename} for hosts that cannot")
-        file = store.fetch(download, resolver.uv)
+        file = store.fetch(download, resolver.uv, url)
         return replace(
             download, url=STORE_URL + quote(sent(file)), sha256=download.sha256 if download.is_wheel else None
         )

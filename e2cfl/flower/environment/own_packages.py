@@ -43,7 +43,7 @@ def build_dependencies(resolver: Resolver, lock: Lock) -> list[Path]:
             files.append(
                 _from_folder(Path(package["directory"]["path"]), uv)
                 if is_folder
-                else _from_git(package["vcs"], uv)
+                else _from_git(package["vcs"] | {"url": resolver.with_login(package["vcs"]["url"])}, uv)
             )
         except UvFailed as error:
             raise E2cflError(

@@ -7,14 +7,15 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote, urlsplit
 
 from e2cfl.flower.app import lookup, read_toml
 from e2cfl.runtime.common.app.contents import files_in
+from e2cfl.system.credentials import files_with_credentials, is_source
 from e2cfl.system.files import digest, file_digest
 
 LARGE_BYTES = 2**20
@@ -65,6 +66,23 @@ def _named_by(folder: Path) -> Iterator[Path]:
                 yield from (root, *members)
 
 
+def logins_in(sources: Iterable[Path], variables: Mapping[str, str]) -> dict[str, str]:
+    """Return the `user:password` of each server for which the projects have one. A lock has none."""
+    logins = {}
+    for folder in filter(Path.is_dir, sources):
+        for file in [*_dependency_files(folder), *folder.glob("uv.toml")]:
+            for login, server in re.findall(
+                r"https?://([^/@\s\"']+)@([^/\s\"']+)", file.read_text(errors="replace")
+            ):
+                logins[server] = login
+        for index in lookup(pyproject_of(folder), "tool.uv.index") or []:
+            prefix = "UV_INDEX_" + re.sub(r"\W", "_", index.get("name", "")).upper()
+            if password := variables.get(f"{prefix}_PASSWORD"):
+                parts = variables.get(f"{prefix}_USERNAME", ""), password
+                logins[urlsplit(index["url"]).netloc] = ":".join(quote(each, safe="") for each in parts)
+    return logins
+
+
 def dependency_digest(path: Path, ignored: Collection[Path]) -> Any:
     """Return a value that changes whenever the project's dependencies may have."""
     data = pyproject_of(path)
@@ -104,7 +122,10 @@ class Copies:
 def scratch_copies(sources: list[Path], with_large_files: bool = True) -> Iterator[Copies]:
     with tempfile.TemporaryDirectory(prefix="e2cfl-build-") as name:
         copies = Copies(Path(name).resolve())
-        for file in dict.fromkeys(file for source in sources for file in _files(source)):
+        files = dict.fromkeys(file for source in sources for file in _files(source))
+        # A build packs what it finds into a wheel, which goes to the hosts.
+        private = {file for each in sources for file in files_with_credentials(each, _files(each))}
+        for file in (each for each in files if each not in private or is_source(each)):
             copies.of(file).parent.mkdir(parents=True, exist_ok=True)
             if file.stat().st_size < LARGE_BYTES:
                 shutil.copyfile(file, copies.of(file))

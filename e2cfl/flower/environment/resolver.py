@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from e2cfl.errors import E2cflError
 from e2cfl.flower.app import App, lookup
@@ -16,7 +16,7 @@ from e2cfl.flower.environment import projects
 from e2cfl.flower.environment.kept import kept_lock
 from e2cfl.flower.environment.lock import LOCK_NAME, Lock, System, lock_text, portable_packages
 from e2cfl.flower.environment.uv import Uv, UvFailed
-from e2cfl.flower.releases import specifier_of
+from e2cfl.flower.releases import specifier_of, tested_releases
 from e2cfl.progress import Progress
 from e2cfl.system.cache import cache_folder
 from e2cfl.system.files import digest, private_folder, write_atomically
@@ -147,12 +147,28 @@ class Resolver:
             ]
             arguments += ["--constraints", listed("pins.in", pins)]
         has_default_index = any(each.get("default") for each in lookup(project, "tool.uv.index") or [])
-        try:
-            self.uv.run(arguments, app, without=["UV_DEFAULT_INDEX"] * has_default_index)
-        except UvFailed as error:
-            raise UvFailed(error.message.replace(str(copies.root), "")) from None
+        # The app's own choice wins over ours, and an earlier lock has made it already.
+        tested = [] if self.flower or base or has_uv_lock else tested_releases(self.app)
+        for release in [*tested, None]:
+            pin = ["--constraints", str(listed("tested.in", [f"flwr=={release}.*"]))] if release else []
+            try:
+                self.uv.run([*arguments, *pin], app, without=["UV_DEFAULT_INDEX"] * has_default_index)
+                break
+            except UvFailed as error:
+                if not (release and _NO_SOLUTION in error.message):
+                    raise UvFailed(error.message.replace(str(copies.root), "")) from None
         packages = portable_packages(output, copies)
         return [each for each in packages if lookup(each, "directory.path") != str(self.app.folder)]
+
+    def with_login(self, url: str) -> str:
+        """Put back the password that a lock leaves out. Only this machine may use the result."""
+        place = urlsplit(url)
+        login = self._logins.get(place.netloc)
+        return place._replace(netloc=f"{login}@{place.netloc}").geturl() if login else url
+
+    @cached_property
+    def _logins(self) -> dict[str, str]:
+        return projects.logins_in(self._sources, self.uv.variables)
 
     @cached_property
     def _sources(self) -> list[Path]:

@@ -35,7 +35,7 @@ def name_in_cache(file: Path) -> str:
     return str(file.relative_to(cache_folder()))
 
 
-def fetch(download: Download, uv: Uv) -> Path:
+def fetch(download: Download, uv: Uv, with_login: str = "") -> Path:
     """Store a package's file as a wheel, since a host with no route out cannot get the tools to build one."""
 
     def make(scratch: Path) -> Path:
@@ -43,7 +43,7 @@ def fetch(download: Download, uv: Uv) -> Path:
         if download.url.startswith("file:"):
             shutil.copyfile(unquote(urlsplit(download.url).path), file)
         else:
-            _download(download, file, uv.variables)
+            _download(download, file, uv.variables, with_login)
         if download.is_wheel or download.subdirectory:
             return file
         uv.run(["build", "--wheel", "--quiet", "--out-dir", scratch / "built", file], scratch)
@@ -53,14 +53,14 @@ def fetch(download: Download, uv: Uv) -> Path:
     return stored([download.filename, download.sha256 or download.url], make)
 
 
-def _download(download: Download, file: Path, variables: dict[str, str]) -> None:
+def _download(download: Download, file: Path, variables: dict[str, str], with_login: str) -> None:
     import requests
 
     place, checksum = urlsplit(download.url), hashlib.sha256()
     indexes = [urlsplit(url) for name, value in variables.items() if "INDEX" in name for url in value.split()]
     logins = [
         each
-        for each in indexes
+        for each in [urlsplit(with_login), *indexes]
         if each.username and (each.hostname, each.port) == (place.hostname, place.port)
     ]
     proxy = variables.get(f"{place.scheme}_proxy") or variables.get(f"{place.scheme.upper()}_PROXY")

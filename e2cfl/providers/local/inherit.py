@@ -53,8 +53,8 @@ def from_machine(host_names: list[str]) -> Inherited:
         int(port) for text in [*values, *user_files, *system_files] for port in _LOOPBACK_PORT.findall(text)
     }
     if any(name.lower().endswith("_proxy") for name in environment):
-        # A proxy outside the testbed cannot reach the hosts.
-        direct = [environment.get("no_proxy") or environment.get("NO_PROXY"), "localhost", "127.0.0.1", "::1"]
+        # A proxy outside the testbed cannot reach the hosts. Loopback is not added, since no real site would.
+        direct = [environment.get("no_proxy") or environment.get("NO_PROXY")]
         for index, name in enumerate(host_names):
             direct += [name, addresses.ipv4(index), addresses.ipv6(index)]
         environment["no_proxy"] = environment["NO_PROXY"] = ",".join(filter(None, direct))

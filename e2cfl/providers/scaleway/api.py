@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 import requests
@@ -10,8 +11,10 @@ from scaleway.block.v1 import BlockV1API
 from scaleway.iam.v1alpha1 import IamV1Alpha1API
 from scaleway.instance.v1.custom_api import InstanceUtilsV1API
 from scaleway.ipam.v1 import IpamV1API
+from scaleway.jobs.v1alpha2 import JobsV1Alpha2API
 from scaleway.marketplace.v2 import MarketplaceV2API
 from scaleway.product_catalog.v2alpha1 import ProductCatalogV2Alpha1PublicCatalogAPI
+from scaleway.secret.v1beta1 import SecretV1Beta1API
 from scaleway.vpc.v2 import VpcV2API
 from scaleway.vpcgw.v2 import VpcgwV2API
 
@@ -47,8 +50,20 @@ class Api:
         self.gateway = connect(VpcgwV2API)
         self.ipam = connect(IpamV1API)
         self.iam = connect(IamV1Alpha1API)
+        self.jobs = connect(JobsV1Alpha2API)
+        self.secret = connect(SecretV1Beta1API)
         self.marketplace = connect(MarketplaceV2API)
         self.catalog = connect(ProductCatalogV2Alpha1PublicCatalogAPI)
+
+    @cached_property
+    def organization(self) -> str:
+        """Its id, which IAM is asked for unless the profile has it."""
+        if self.credentials.organization:
+            return self.credentials.organization
+        key = self.iam.get_api_key(access_key=self.credentials.access_key)
+        if key.user_id:
+            return str(self.iam.get_user(user_id=key.user_id).organization_id)
+        return str(self.iam.get_application(application_id=key.application_id).organization_id)
 
 
 def every(listing: Callable[..., Any], field: str, **filters: Any) -> list[Any]:

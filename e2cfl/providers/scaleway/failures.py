@@ -1,7 +1,8 @@
 """The API's ways of saying no, told so that a user can act."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from e2cfl.errors import ProviderError
@@ -18,6 +19,9 @@ PERMISSION_SETS = {
     "vpc": "PrivateNetworksFullAccess",
     "vpc-gw": "VPCGatewayFullAccess",
     "ipam": "IPAMReadOnly",
+    "iam": "IAMManager",
+    "serverless-jobs": "ServerlessJobsFullAccess",
+    "secret-manager": "SecretManagerFullAccess",
 }
 _HINTS = {
     "quotas_exceeded": QUOTA_HINT,
@@ -59,6 +63,15 @@ class Refused(ProviderError):
         return self.reason in ("transient_state", "precondition_failed", "conflict", "invalid_request_error")
 
 
+@contextmanager
+def gone_is_fine() -> Iterator[None]:
+    try:
+        yield
+    except Refused as error:
+        if error.status != 404:
+            raise
+
+
 def refusal(call: str, status: int, body: dict[str, Any]) -> Refused:
     message = str(body.get("message") or "")
     reason = str(body.get("type") or {401: "denied_authentication", 404: "not_found"}.get(status, ""))
@@ -78,8 +91,7 @@ def refusal(call: str, status: int, body: dict[str, Any]) -> Refused:
 
 def permission_hint(permission_sets: Sequence[str]) -> str:
     return (
-        f"give the key's owner {' and '.join(permission_sets)} on this project, "
-        "at https://console.scaleway.com/iam/policies"
+        f"give the key's owner {' and '.join(permission_sets)}, at https://console.scaleway.com/iam/policies"
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from e2cfl.errors import ProviderError
 from e2cfl.providers.scaleway.api import Api
 from e2cfl.providers.scaleway.failures import Refused
-from e2cfl.providers.scaleway.kinds import kinds
+from e2cfl.providers.scaleway.kinds import JOB_PLACES, kinds
 from e2cfl.providers.scaleway.settings import gateway_zone, region_of
 from e2cfl.providers.scaleway.waiting import once_settled
 from e2cfl.providers.values import Label, Resource
@@ -40,13 +40,17 @@ class Inventory:
         places = [(kind, zone) for kind in ("server", "volume", "ip", "security_group") for zone in zones]
         places += [("gateway", zone) for zone in dict.fromkeys(map(gateway_zone, zones))]
         places += [("private_network", region) for region in dict.fromkeys(map(region_of, zones))]
+        places += JOB_PLACES.items()
 
         def search(place: tuple[str, str]) -> list[Found]:
             try:
                 return self.search(*place, MARK)
             except Refused as error:
                 # Not every zone has every product, and standalone servers need no right to networks.
-                if place[0] in _NETWORK_KINDS:
+                if place[0] in JOB_PLACES:
+                    # A key that may not list them cannot have made them.
+                    is_absent = error.status in (403, 404, 501)
+                elif place[0] in _NETWORK_KINDS:
                     is_absent = error.status in (404, 501) or (error.status == 403 and not expect_networks)
                 else:
                     is_absent = error.status in (400, 404, 501) and place[1] not in in_use

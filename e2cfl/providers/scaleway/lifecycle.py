@@ -3,17 +3,17 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
 from e2cfl.errors import ProviderError
 from e2cfl.providers.base import Journal
 from e2cfl.providers.scaleway import waiting
-from e2cfl.providers.scaleway.failures import Refused
+from e2cfl.providers.scaleway.failures import Refused, gone_is_fine
 from e2cfl.providers.scaleway.inventory import Found, Inventory, tag
 from e2cfl.providers.values import Label, Resource
-from e2cfl.system.parallel import try_each
+from e2cfl.system.parallel import in_parallel, try_each
 
 MOST_STARTS = 3
 
@@ -142,11 +142,8 @@ def _detach_networks(inventory: Inventory, gateway: Found) -> None:
 
 
 def _delete(what: str, call: Callable[[], object]) -> None:
-    try:
+    with gone_is_fine():
         waiting.once_settled(what, call)
-    except Refused as error:
-        if error.status != 404:
-            raise
 
 
 def extend(inventory: Inventory, journal: Journal, until: datetime) -> None:
@@ -170,6 +167,21 @@ def deadline(inventory: Inventory, journal: Journal, label: Label) -> datetime |
     tagged = [found.resource.label for zone in zones for found in inventory.search("server", zone, wanted)]
     labels = [each for each in tagged if each.expires] or [entry.label for entry in entries] or [label]
     return min((each.expires for each in labels if each.expires), default=None)
+
+
+def stopped(inventory: Inventory, journal: Journal) -> dict[Resource, datetime]:
+    entries = journal.resources()
+    volumes = {each.name: each for each in entries if each.kind == "volume" and each.id}
+
+    def since(server: Resource) -> datetime | None:
+        if item := inventory.get(server):
+            return item.modification_date if item.state == "stopped" else None
+        # Its volume outlives it, and was detached as it went.
+        volume = inventory.get(volumes[server.name]) if server.name in volumes else None
+        return (volume and volume.last_detached_at) or datetime.now(UTC)
+
+    servers = [each for each in entries if each.kind == "server" and each.id]
+    return {each: moment for each, moment in zip(servers, in_parallel(since, servers), strict=True) if moment}
 
 
 def power_off(inventory: Inventory, journal: Journal) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from e2cfl.errors import ProviderError
 from e2cfl.providers.scaleway.api import Api, every
 from e2cfl.providers.scaleway.failures import PERMISSION_SETS, Refused, permission_hint
+from e2cfl.providers.scaleway.kinds import JOB_REGION
 from e2cfl.providers.scaleway.settings import gateway_zone, region_of
 
 
@@ -27,6 +28,28 @@ def check_key(api: Api, iam_reader: Api, products: Sequence[str], zone: str, unt
         message = f"the API key of {api.credentials.source} lacks {' and '.join(missing)}"
         raise ProviderError(message, permission_hint(missing))
     return not unconfirmed
+
+
+def lacks_for_deadline_job(api: Api) -> list[str]:
+    """Name the permission sets that the key needs to make the job, and is known not to have."""
+    listings: dict[str, Callable[[], object]] = {
+        "iam": lambda: api.iam.list_applications(organization_id=api.organization, page_size=1),
+        "serverless-jobs": lambda: api.jobs.list_job_definitions(region=JOB_REGION, page_size=1),
+        "secret-manager": lambda: api.secret.list_secrets(
+            region=JOB_REGION, scheduled_for_deletion=False, page_size=1
+        ),
+    }
+    key = check_expiry(api, api, None)
+    granted = _granted_sets(api, key) if key else set()
+    if granted >= {"IAMApplicationManager", "IAMPolicyManager"}:
+        granted.add("IAMManager")
+    if "AllProductsFullAccess" in granted:
+        granted |= {PERMISSION_SETS["serverless-jobs"], PERMISSION_SETS["secret-manager"]}
+    return [
+        PERMISSION_SETS[product]
+        for product, listing in listings.items()
+        if (granted and PERMISSION_SETS[product] not in granted) or not _is_allowed(api, listing)
+    ]
 
 
 def check_expiry(api: Api, iam_reader: Api, until: datetime | None) -> Any:
@@ -54,8 +77,12 @@ def _can_list(api: Api, product: str, zone: str) -> bool:
         "vpc-gw": lambda: api.gateway.list_gateways(zone=gateway_zone(zone), page_size=1),
         "ipam": lambda: api.ipam.list_i_ps(region=region_of(zone), page_size=1),
     }
+    return _is_allowed(api, listings[product])
+
+
+def _is_allowed(api: Api, call: Callable[[], object]) -> bool:
     try:
-        listings[product]()
+        call()
     except Refused as error:
         if error.reason == "permissions_denied":
             return False
@@ -70,10 +97,10 @@ def _granted_sets(api: Api, key: Any) -> set[str]:
     """Name the permission sets of the key's owner on our project; none if IAM does not tell."""
     iam, project = api.iam, api.credentials.project
     owner = {"user_ids": [key.user_id]} if key.user_id else {"application_ids": [key.application_id]}
-    within = {"organization_id": api.credentials.organization}
     try:
+        within = {"organization_id": api.organization}
         if key.user_id and iam.get_user(user_id=key.user_id).type_ == "owner":
-            return {"AllProductsFullAccess"}
+            return {"AllProductsFullAccess", "IAMManager"}
         policies = every(iam.list_policies, "policies", **within, **owner)
         if groups := [group.id for group in every(iam.list_groups, "groups", **within, **owner)]:
             policies += every(iam.list_policies, "policies", **within, group_ids=groups)

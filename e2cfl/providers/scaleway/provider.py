@@ -34,10 +34,23 @@ if TYPE_CHECKING:
 class ScalewayProvider(Provider[ScalewaySettings]):
     settings_model = ScalewaySettings
     service_model = ScalewayService
-    release_order = ("server", "volume", "ip", "security_group", "gateway", "private_network")
+    release_order = (
+        "server",
+        "volume",
+        "ip",
+        "security_group",
+        "gateway",
+        "private_network",
+        "job",
+        "secret",
+        "policy",
+        "application",
+    )
     bills = True
     boot_seconds = 600
-    deadline_hint = "with `terminate_timer_profile`, the servers terminate themselves"
+    deadline_hint = "`deadline_job` or `terminate_timer_profile` would stop them without it"
+    _job_lacks: Sequence[str] | None = None
+    """The permission sets that the key lacks to make the deadline job; None until IAM has been asked."""
 
     def problems(self, machines: Sequence[Machine], block: Where) -> Iterator[Problem]:
         ours = [machine for machine in machines if machine.provider == NAME]
@@ -100,6 +113,9 @@ class ScalewayProvider(Provider[ScalewaySettings]):
 
         # These fail now rather than after hours in another provider's queue.
         notes = self._check_keys(request.label.expires)
+        if request.walltime and not self._can_make_job() and self._job_lacks:
+            lacking = " and ".join(self._job_lacks)
+            notes.append(f"the API key cannot make the job that stops the servers, as it lacks {lacking}")
         self._bastion_keys()
         api, builds = self._inventory.api, self._builds(request)
         offers = quote(api, self.settings, self._zones(), request.label, builds)
@@ -107,6 +123,7 @@ class ScalewayProvider(Provider[ScalewaySettings]):
 
     def create(self, request: Request, journal: Journal) -> list[Host]:
         from e2cfl.providers.scaleway.creation import Creator
+        from e2cfl.providers.scaleway.deadline_job import ensure_deadline_job, prove_deadline_job
         from e2cfl.providers.scaleway.firewall import Firewall
         from e2cfl.providers.scaleway.gateway import ensure_network
         from e2cfl.providers.scaleway.market import Market
@@ -117,6 +134,10 @@ class ScalewayProvider(Provider[ScalewaySettings]):
         timer_api = self._timer_api()
         market = Market(creator.api, zones)
         placements = {build: market.placements(build) for build in dict.fromkeys(builds.values())}
+        if request.label.expires and self._can_make_job():
+            self.context.progress.waiting("the job that stops the servers at the deadline")
+            ensure_deadline_job(creator, zones)
+            prove_deadline_job(creator)
         network = (
             ensure_network(creator, settings, zones[0], self._bastion_keys()) if settings.private else None
         )
@@ -156,14 +177,28 @@ class ScalewayProvider(Provider[ScalewaySettings]):
         return deadline(self._inventory, journal, label)
 
     def enforces_deadline(self) -> bool:
-        return bool(self.settings.terminate_timer_profile)
+        return bool(
+            self.settings.terminate_timer_profile or (self.settings.deadline_job and not self._job_lacks)
+        )
+
+    def stopped(self, journal: Journal) -> dict[Resource, datetime]:
+        from e2cfl.providers.scaleway.lifecycle import stopped
+
+        return stopped(self._inventory, journal)
 
     def extend(self, label: Label, journal: Journal, until: datetime) -> datetime:
+        from e2cfl.providers.scaleway.creation import Creator
+        from e2cfl.providers.scaleway.deadline_job import ensure_deadline_job
         from e2cfl.providers.scaleway.lifecycle import extend
         from e2cfl.providers.scaleway.permissions import check_expiry
 
         for api in filter(None, [self._inventory.api, self._timer_api()]):
             check_expiry(api, self._inventory.api, until)
+        # First: servers whose tags had moved past the job's runs would never be stopped.
+        if any(each.kind == "job" for each in journal.resources()):
+            ensure_deadline_job(
+                Creator(self._inventory, journal, replace(label, expires=until)), self._zones()
+            )
         extend(self._inventory, journal, until)
         return until
 
@@ -209,6 +244,15 @@ class ScalewayProvider(Provider[ScalewaySettings]):
 
     def _config_file(self) -> Path | None:
         return self.context.path(self.settings.config_file) if self.settings.config_file else None
+
+    def _can_make_job(self) -> bool:
+        from e2cfl.providers.scaleway.permissions import lacks_for_deadline_job
+
+        if self.settings.terminate_timer_profile or not self.settings.deadline_job:
+            return False
+        if self._job_lacks is None:
+            self._job_lacks = lacks_for_deadline_job(self._inventory.api)
+        return not self._job_lacks
 
     def _timer_api(self) -> "Api | None":
         from e2cfl.providers.scaleway.api import Api

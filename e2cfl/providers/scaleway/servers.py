@@ -120,11 +120,11 @@ class Servers:
             _install_timer(self.timer_api, server)
         self.progress.waiting(f"{machine.name} to start in {zone}")
         item = self._power_on(server)
-        keys = (self.request.private_key,)
+        keys, has_gpu = (self.request.private_key,), self.builds[machine.name].has_gpu
         if self.network and private_address:
             bastion = self.network.bastion
             login = Login(private_address, keys=keys, jump=bastion)
-            return Host(machine.name, login, private_address, egress=(bastion.address,))
+            return Host(machine.name, login, private_address, egress=(bastion.address,), has_gpu=has_gpu)
         ipv4 = _address(item, "inet") or waiting.wait_for(
             f"{server.resource} to get its IPv4 address",
             lambda: _address(creator.inventory.require(server.resource), "inet"),
@@ -133,7 +133,7 @@ class Servers:
         ipv6 = _address(item, "inet6")
         if self.settings.routed_ipv6 and not ipv6:
             raise ProviderError(f"{server.resource} has no IPv6 address", "destroy, then deploy again")
-        return Host(machine.name, Login(ipv4, keys=keys), ipv4, ipv6)
+        return Host(machine.name, Login(ipv4, keys=keys), ipv4, ipv6, has_gpu=has_gpu)
 
     def _power_on(self, server: Found) -> Any:
         """Return the running server. Its billing begins anew each time that it starts."""

@@ -127,8 +127,13 @@ class ScalewaySettings(ProviderSettings):
         (ANY_IPV4,), min_length=1, description="Who may reach SSH, on the servers or on the bastion."
     )
     ports_to_open: tuple[OpenPort, ...] = Field((), description="Ports for callers outside the deployment.")
+    deadline_job: bool = Field(
+        True,
+        description="A Serverless Job powers the servers off at the deadline, even if this machine is off.",
+    )
     terminate_timer_profile: str | None = Field(
-        None, description="Servers terminate themselves at the deadline, with this profile's secret key."
+        None,
+        description="In place of that job, servers terminate themselves, with this profile's secret key.",
     )
 
     @property

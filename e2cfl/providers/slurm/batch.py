@@ -1,13 +1,14 @@
 """From services to the options of `sbatch`, and the scripts that the job runs. It uses no network."""
 
 import math
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from e2cfl.errors import counted
-from e2cfl.providers.slurm.settings import SlurmService, megabytes
+from e2cfl.providers.slurm.settings import SlurmService, cluster_in, megabytes
 from e2cfl.scenario.machines import Machine
 
 HostNeeds = tuple[Machine, SlurmService]
@@ -19,6 +20,8 @@ job={folder}/$SLURM_JOB_ID
 mkdir -m 700 "$job" || exit
 # These describe the first component, and would reach the others' hosts.
 unset CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL SLURM_MEM_PER_CPU SLURM_MEM_PER_NODE
+# With this, each command of the job would ask the accounting database where its own cluster is.
+unset SLURM_CLUSTERS
 {steps}
 # A job that has lost a host is of no use.
 wait -n
@@ -33,7 +36,7 @@ case $2.$SLURM_PROCID.$SLURMD_NODENAME in
 esac
 python3 -c 'import sys; sys.exit(sys.version_info < (3, 7))' ||
     fail 'python3 is missing, or older than 3.7. Load a later one under `setup`'
-exec python3 -I {folder}/host_program.py {folder} "$e2cfl_job" "$e2cfl_host"
+exec python3 -I {folder}/host_program.py {folder} "$e2cfl_job" "$e2cfl_host" "$e2cfl_gpus"
 """
 
 
@@ -58,7 +61,9 @@ class Component:
             # `--mem` is for a whole node, which several hosts may share.
             "mem-per-cpu": needs.memory and f"{math.ceil(megabytes(needs.memory) / needs.cpus)}M",
         }
-        if per_node := 1 if is_named else needs.hosts_per_node:
+        if needs.whole_nodes:
+            del options["gpus-per-task"], options["mem-per-cpu"]
+        if per_node := 1 if is_named else needs.hosts_per_node or int(needs.whole_nodes):
             options["nodes"] = math.ceil(len(self.hosts) / per_node)
             options["ntasks-per-node"] = min(per_node, len(self.hosts))
         return [f"--{name}={value}" for name, value in options.items() if value]
@@ -68,11 +73,17 @@ class Component:
         options = {name: getattr(self.needs, name) for name in _SAME_NAMES}
         options["nodelist"] = ",".join(machine.server for machine, _ in self.hosts if machine.server)
         written = [f"--{name}={value}" for name, value in options.items() if value]
-        return [*self.step_options, *written, *self.needs.options]
+        # Every command is told the cluster, by a variable.
+        own = [each for each in self.needs.options if cluster_in([each]) is None]
+        return [*self.step_options, *written, *own]
 
 
 def gpu_count(needs: SlurmService) -> int:
     return int((needs.gpus or "0").rpartition(":")[2])
+
+
+def has_gpu(needs: SlurmService) -> bool:
+    return bool(gpu_count(needs)) or any(re.match(r"--(gres=.*gpu|gpus\b)", each) for each in needs.options)
 
 
 def summary(needs: SlurmService) -> str:
@@ -106,7 +117,16 @@ def job_files(components: Sequence[Component], folder: str) -> dict[str, str]:
         for task, (machine, needs) in enumerate(component.hosts):
             pattern = f"{number}.*.{shlex.quote(machine.server)}" if machine.server else f"{number}.{task}.*"
             lines = [f"{{\n{line}\n}} || fail {shlex.quote(f'`{line}` failed')}" for line in needs.setup]
-            cases.append("\n".join([f"{pattern})", f"e2cfl_host={shlex.quote(machine.name)}", *lines, ";;"]))
+            cases.append(
+                "\n".join(
+                    [
+                        f"{pattern})",
+                        f"e2cfl_host={shlex.quote(machine.name)} e2cfl_gpus={gpu_count(needs)}",
+                        *lines,
+                        ";;",
+                    ]
+                )
+            )
     return {
         "job.sh": _JOB.format(folder=folder, steps="\n".join(steps)),
         "start.sh": _START.format(folder=folder, cases="\n".join(cases)),

@@ -1,4 +1,4 @@
-"""What each task of the job runs, under the node's own Python: `host_program.py DEPLOYMENT JOB NAME`.
+"""What each task of the job runs, under the node's own Python: `host_program.py DEPLOYMENT JOB NAME GPUS`.
 
 It makes a host of the task. It listens on a free port, and starts `sshd -i` for each connection. So all that
 is done over SSH descends from the task: it stays in the job's step, sees its GPUs, and ends with it.
@@ -22,6 +22,7 @@ from pathlib import Path
 
 _SET_CHILD_SUBREAPER = 36
 _KILL_SECONDS = 10
+_GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 _SFTP_FOLDERS = "/usr/lib/openssh:/usr/libexec/openssh:/usr/lib/ssh:/usr/libexec/ssh:/usr/libexec"
 _OF_EACH_SESSION = re.compile(r"SSH_\w+|TERM|DISPLAY|PWD|OLDPWD|SHLVL|_|SHELLOPTS|BASHOPTS|E?UID|PPID")
 _SSHD_SETTINGS = """\
@@ -43,17 +44,18 @@ exec bash --norc -c "$SSH_ORIGINAL_COMMAND"
 """
 
 
-def main(deployment: Path, job: Path, name: str) -> None:
+def main(deployment: Path, job: Path, name: str, gpus: int) -> None:
     sshd = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
     if not sshd:
         sys.exit(
             f"e2cfl: {socket.gethostname()} has no sshd program. It need not be running: "
             "install OpenSSH in a shared folder, with conda for one, and add that to PATH under `setup`"
         )
+    os.environ.update(_own_gpus(name, gpus), E2CFL_HOST_PROCESS=str(os.getpid()))
     # Orphans become our children, so that they can be found and ended where no cgroup tracks them.
     ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     signal.signal(signal.SIGCHLD, _reap)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    signal.signal(signal.SIGTERM, _end_unless_in_grace)
     folder = job / name
     folder.mkdir(mode=0o700)
     with tempfile.TemporaryDirectory(prefix="e2cfl-") as temporary:
@@ -65,10 +67,54 @@ def main(deployment: Path, job: Path, name: str) -> None:
             _kill_descendants()
 
 
+def _own_gpus(name: str, wanted: int) -> dict[str, str]:
+    """Return the variables that show this host its own GPUs, and no others."""
+    given = {each: os.environ[each].split(",") for each in _GPU_VARIABLES if os.environ.get(each)}
+    given = {variable: names for variable, names in given.items() if names != ["NoDevFiles"]}
+    if not wanted:
+        # Without a GPU of its own, a job sees all those of a node that does not hide them. Where Slurm hands
+        # out none, they come with the node.
+        is_handed_out = "Gres=(null)" not in _ask("scontrol", "show", "node", os.environ["SLURMD_NODENAME"])
+        return {_GPU_VARIABLES[0]: ""} if is_handed_out and not given else {}
+    given = given or _gpus_of_node()
+    count = min(map(len, given.values()), default=0)
+    # Slurm 20.11 shows each task the GPUs of all, and so does a site that gives whole nodes.
+    first = int(os.environ.get("SLURM_LOCALID", "0")) * wanted if count > wanted else 0
+    if count < first + wanted:
+        sys.exit(
+            f"e2cfl: {name} was meant to have {wanted} of the GPUs, and {socket.gethostname()} shows {count}"
+        )
+    return {variable: ",".join(names[first : first + wanted]) for variable, names in given.items()}
+
+
+def _gpus_of_node() -> dict[str, list[str]]:
+    for variable, command, line in (
+        (_GPU_VARIABLES[0], ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"], r"(?m)^(\d+)$"),
+        (_GPU_VARIABLES[1], ["rocm-smi", "--showid", "--csv"], r"(?m)^card(\d+),"),
+    ):
+        names = re.findall(line, _ask(*command))
+        if names:
+            return {variable: names}
+    return {}
+
+
+def _end_unless_in_grace(*_: object) -> None:
+    """Slurm sends this signal as a pre-emption's grace begins too. That time serves to fetch the results."""
+    listing = ["squeue", "-h", "-j", os.environ["SLURM_JOB_ID"], "--Format=State,PreemptTime"]
+    if not re.match(r"RUNNING\s+\d", _ask(*listing)):
+        sys.exit(128 + signal.SIGTERM)
+
+
+def _ask(*command: str) -> str:
+    variables = dict(os.environ, SLURM_TIME_FORMAT="%s")
+    with suppress(OSError, subprocess.TimeoutExpired):
+        return subprocess.run(command, env=variables, capture_output=True, text=True, timeout=20).stdout
+    return ""
+
+
 def _sshd_command(sshd: str, deployment: Path, folder: Path, temporary: Path) -> list[str]:
     scratch = deployment.parents[1]
-    # Without a GPU of its own, a job sees all those of a node that does not hide them.
-    variables = {"CUDA_VISIBLE_DEVICES": "", "XDG_CACHE_HOME": f"{scratch}/user-cache", **os.environ}
+    variables = {"XDG_CACHE_HOME": f"{scratch}/user-cache", **os.environ}
     variables.update(E2CFL_HOST_CACHE=f"{scratch}/cache", E2CFL_HOST_FOLDER=str(folder))
     variables.update(TMPDIR=str(temporary), TMUX_TMPDIR=str(temporary))
     # sshd clears the environment, so each session sets it again, with functions such as `module`.
@@ -130,4 +176,4 @@ def _kill_descendants() -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3])
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], int(sys.argv[4]))

@@ -38,15 +38,21 @@ class JobWatch:
                 )
             self.progress.waiting(job.standing())
             seconds = min(seconds * 4, POLL_SECONDS)
+        if (job := self.jobs.find(self.label, self.id)) and job.is_suspended:
+            self._after_suspension(job, timeout)
         return found
 
-    def why_ended(self, patience: float) -> str | None:
+    def why_ended(self, patience: float, longest_wait: timedelta) -> str | None:
         silent: list[str] = []
         for _ in polls(patience, POLL_SECONDS, first_pause=1):
             job = self.jobs.find(self.label, self.id)
+            if job and job.is_suspended:
+                self.progress.warn(job.standing())
+                job = self._after_suspension(job, longest_wait if patience else timedelta())
             if job and job.is_alive:
                 # Slurm gives a silent node some minutes before it calls it failed.
-                before, silent = silent, self.scratch.silent_nodes(self.label, self.id) if patience else []
+                asks = patience and not job.is_suspended
+                before, silent = silent, self.scratch.silent_nodes(self.label, self.id) if asks else []
                 if not silent:
                     return None
                 if silent != before:
@@ -54,6 +60,15 @@ class JobWatch:
             elif not job or job.is_gone or cause_of_end(job, self.scratch.log(self.label, self.id)):
                 break
         return None if job and job.is_alive else self._ending(job)
+
+    def _after_suspension(self, job: Job, longest_wait: timedelta) -> Job | None:
+        """Wait for it as for a job in the queue, since its results can be fetched only then."""
+        now: Job | None = job
+        for _ in polls(longest_wait.total_seconds(), POLL_SECONDS, first_pause=1):
+            self.progress.waiting(job.standing())
+            if not ((now := self.jobs.find(self.label, self.id)) and now.is_suspended):
+                break
+        return now
 
     def _ending(self, job: Job | None) -> str:
         log = self.scratch.log(self.label, self.id)

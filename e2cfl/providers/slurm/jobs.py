@@ -60,7 +60,12 @@ class Job:
 
     @property
     def is_alive(self) -> bool:
-        return self.states.isdisjoint([*_ENDINGS, "COMPLETING"])
+        """A pre-empted job may run on for a grace, which is just for saving its results."""
+        return self.states.isdisjoint([*_ENDINGS, "COMPLETING"]) and not self.is_preempted
+
+    @property
+    def is_suspended(self) -> bool:
+        return not self.states.isdisjoint(["SUSPENDED", "STOPPED"])
 
     @property
     def is_gone(self) -> bool:
@@ -72,6 +77,8 @@ class Job:
         return "PENDING" not in self.states
 
     def standing(self) -> str:
+        if self.is_suspended:
+            return f"job {self.id} is suspended, and its hosts will answer again once Slurm resumes it"
         if self.has_started:
             return f"job {self.id} has started on {self.nodes}"
         start = f", expected to start {clock(self.start)}" if self.start else ""
@@ -175,7 +182,7 @@ def _job(job_id: str, rows: Sequence[dict[str, str]]) -> Job:
         ",".join({row["NodeList"]: None for row in rows}),
         earliest("StartTime"),
         earliest("EndTime"),
-        earliest("PreemptTime") is not None,
+        earliest("PreemptTime") is not None and all(row["State"] != "SUSPENDED" for row in rows),
     )
 
 

@@ -61,6 +61,38 @@ _CONFIGURATION = {
     # Local hosts have no cgroups, and slurmd would stop when it finds no version to detect.
     "cgroup.conf": "CgroupPlugin=cgroup/v1\n",
 }
+# What real sites do, and the plain cluster does not. node2 has AMD's GPUs. node1 has two of NVIDIA's that
+# Slurm does not know of, and the partition `whole` gives it whole.
+_AWKWARD_CONFIGURATION = _CONFIGURATION | {
+    "slurm.conf": _SLURM_CONF.replace("MaxTime=2-0", "MaxTime=2-0 GraceTime=30")
+    + "PartitionName=whole Nodes=node1 OverSubscribe=EXCLUSIVE\n",
+    "gres.conf": "NodeName=node2 Name=gpu File=/dev/gpu[0-1] Flags=amd_gpu_env\n",
+}
+# Several clusters would need an accounting database, so these scripts imitate the second one.
+_AWKWARD_HOST = r"""
+echo 'export {http,https}_proxy=http://127.0.0.1:9 {no_proxy,NO_PROXY}=localhost' >/etc/profile.d/proxy.sh
+for name in sbatch squeue scancel scontrol; do [ $(hostname) != login ] || cat >/usr/local/bin/$name <<'END'
+#!/bin/bash
+name=${0##*/} cluster=$SLURM_CLUSTERS
+if [ $name = sbatch ]; then
+    cluster=${SBATCH_CLUSTERS:-$cluster}
+    [[ $* != *=whole* || ($* = *--nodes=* && $* != *--gpus* && $* != *--gres*) ]] ||
+        { echo "sbatch: error: give the number of nodes, and no GRES" >&2; exit 1; }
+fi
+[ "$cluster" = compute ] && exec env -u SLURM_CLUSTERS -u SBATCH_CLUSTERS /usr/bin/$name "$@"
+[ $name != sbatch ] || { echo "sbatch: error: name a cluster, such as --clusters=compute" >&2; exit 1; }
+END
+done
+# As on Slurm 20.11, a task sees the GPUs of the whole step.
+printf '#!/bin/sh\nexec /usr/bin/srun --gpu-bind=none "$@"\n' >/usr/local/bin/srun
+[ $(hostname) != node1 ] || cat >/usr/local/bin/nvidia-smi <<'END'
+#!/bin/bash
+for index in 0 1; do
+    sed "s/.*=//; s/,/, /g; s/index/$index/; s/compute_mode/Exclusive_Process/; s/name/V100/" <<<$1
+done
+END
+(cd /usr/local/bin; chmod 755 sbatch squeue scancel scontrol srun nvidia-smi 2>/dev/null) || true
+"""
 _EVERY_HOST = """\
 id=54000
 for user in researcher colleague; do
@@ -98,11 +130,11 @@ class LocalCluster:
     def is_running(self) -> bool:
         return self.ssh_config.exists() and processes.find_hub(self._tag) is not None
 
-    def start(self, mounts: Sequence[Path] = ()) -> None:
+    def start(self, mounts: Sequence[Path] = (), is_awkward: bool = False) -> None:
         _check_requirements()
         self.stop()
         try:
-            self._boot(mounts)
+            self._boot(mounts, is_awkward)
             self._wait_until_idle()
         except BaseException:
             self.stop()
@@ -117,16 +149,17 @@ class LocalCluster:
     def _tag(self) -> str:
         return f"slurm-{hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:12]}"
 
-    def _boot(self, mounts: Sequence[Path]) -> None:
+    def _boot(self, mounts: Sequence[Path], is_awkward: bool) -> None:
         key = private_folder(self.folder) / "id_ed25519"
         shared = {path: self.folder / Path(path).name for path in ("/home", "/scratch", "/etc/slurm")}
         for folder in shared.values():
             folder.mkdir()
             folder.chmod(0o755)
         write_atomically(shared["/etc/slurm"] / "munge.key", secrets.token_hex(64))
-        for name, text in _CONFIGURATION.items():
+        for name, text in (_AWKWARD_CONFIGURATION if is_awkward else _CONFIGURATION).items():
             write_atomically(shared["/etc/slurm"] / name, text, 0o644)
-        scripts = {"login": _EVERY_HOST + _LOGIN_HOST} | dict.fromkeys(NODES, _EVERY_HOST + _NODE)
+        first = _EVERY_HOST + (_AWKWARD_HOST if is_awkward else "")
+        scripts = {"login": first + _LOGIN_HOST} | dict.fromkeys(NODES, first + _NODE)
         testbed = Testbed([*scripts], ensure_key_pair(key), False, mounts, shared, scripts)
         self._write_ssh_config(testbed.start(self._tag, self.folder, key)[0])
 

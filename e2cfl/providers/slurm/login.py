@@ -21,10 +21,17 @@ _START = "e2cfl-begins"
 # A job inherits the rest. These would filter our listings, describe another job, or are e2cfl's secrets.
 _PROLOGUE = f"""\
 echo {_START}; echo {_START} >&2
+cluster=${{cluster:-${{SBATCH_CLUSTERS:-$SLURM_CLUSTERS}}}}
 for name in $(compgen -e); do case $name in
     SLURM_CONF* | SLURM_JWT) ;;
-    SLURM_* | SQUEUE_* | SCANCEL_* | E2C_* | SCW_* | CUDA_VISIBLE_DEVICES) unset "$name" ;;
+    SBATCH_CLUSTERS | SLURM_* | SQUEUE_* | SCANCEL_* | E2C_* | SCW_* | *_VISIBLE_DEVICES) unset "$name" ;;
 esac; done
+# A job that sbatch sent to another cluster would be out of sight of squeue and scancel.
+case $cluster in
+    "") ;;
+    *,* | all) echo "a job could go to $cluster: name one, as options: [--clusters=NAME]" >&2; exit 1 ;;
+    *) export SLURM_CLUSTERS=$cluster ;;
+esac
 umask 077
 """
 
@@ -34,11 +41,11 @@ class ScriptFailed(ProviderError):
 
 
 class LoginHost:
-    def __init__(self, address: str | None, config: Path | None) -> None:
+    def __init__(self, address: str | None, config: Path | None, cluster: str | None = None) -> None:
         """With no `address`, it is this machine."""
         self.name = address or "this machine"
         self._address, self._config = address, ["-F", str(config)] if config else []
-        self._opening = threading.Lock()
+        self._opening, self._cluster = threading.Lock(), shlex.quote(cluster or "")
 
     def run(self, script: str, seconds: float = _ANSWER_SECONDS) -> str:
         command = ["bash", "-s"]
@@ -51,7 +58,7 @@ class LoginHost:
             done = subprocess.run(
                 command,
                 # In braces, the shell reads all of it before it runs any.
-                input=f"{{\n{_PROLOGUE}{script}\n}} </dev/null\nexit\n",
+                input=f"{{\ncluster={self._cluster}\n{_PROLOGUE}{script}\n}} </dev/null\nexit\n",
                 capture_output=True,
                 text=True,
                 errors="replace",
@@ -67,6 +74,12 @@ class LoginHost:
             hint = "set `login` under `slurm` to a host that has Slurm" if done.returncode == 127 else ""
             raise ScriptFailed(complaint.strip()[-1500:] or f"exit code {done.returncode}", hint)
         return printed
+
+    def command_for(self, script: str) -> list[str]:
+        """Return a command that runs the script, for when its output is too large for `run`."""
+        if not self._address:
+            return ["sh", "-c", script]
+        return [*self._ssh("-oBatchMode=yes"), f"sh -c {shlex.quote(script)}"]
 
     def login_to(self, node: str, address: str, port: int, user: str) -> Login:
         """Return the way to a port of a compute node."""

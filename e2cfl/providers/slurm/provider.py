@@ -4,7 +4,7 @@ import math
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -18,7 +18,7 @@ from e2cfl.providers.slurm.job_watch import EndedBeforeHosts, JobWatch
 from e2cfl.providers.slurm.jobs import Job, Jobs, clock, tag
 from e2cfl.providers.slurm.login import LoginHost, ScriptFailed
 from e2cfl.providers.slurm.scratch import Listener, Scratch
-from e2cfl.providers.slurm.settings import DEFAULT_WALLTIME, NAME, SlurmService, SlurmSettings
+from e2cfl.providers.slurm.settings import DEFAULT_WALLTIME, NAME, SlurmService, SlurmSettings, cluster_in
 from e2cfl.providers.values import Check, Host, Label, Offer, Request, Resource
 from e2cfl.scenario.document import Where
 from e2cfl.scenario.machines import Machine
@@ -58,7 +58,11 @@ class SlurmProvider(Provider[SlurmSettings]):
     @cached_property
     def _login(self) -> LoginHost:
         config = self.settings.ssh_config
-        return LoginHost(self.settings.login, self.context.path(config) if config else None)
+        return LoginHost(
+            self.settings.login,
+            self.context.path(config) if config else None,
+            cluster_in(self.settings.options),
+        )
 
     @cached_property
     def _jobs(self) -> Jobs:
@@ -74,6 +78,9 @@ class SlurmProvider(Provider[SlurmSettings]):
             yield (block / "ssh_config").warning("unused-key", message, "name the login host", True)
         named: set[str] = set()
         for machine in (each for each in machines if each.provider == NAME):
+            if cluster_in(self.options(machine).options) is not None:
+                message, hint = "a job is on one cluster", "move --clusters to the `options` under `slurm`"
+                yield (machine.where / "options").error("contradiction", message, hint)
             if node := machine.server:
                 where = machine.where / "servers" / (machine.machine_id - 1)
                 if not re.fullmatch(r"(?a)\w[\w.-]*", node):
@@ -132,7 +139,7 @@ class SlurmProvider(Provider[SlurmSettings]):
                 stock = "not available"
                 notes.append("no such nodes are up: Slurm will queue the job, or refuse it if there are none")
             else:
-                obstacle = f"Slurm refuses the job: {error.in_one_line}"
+                obstacle = _refusal(error).in_one_line
         if self._scratch.is_home:
             notes.append(_NO_SCRATCH)
         if not request.walltime:
@@ -158,7 +165,7 @@ class SlurmProvider(Provider[SlurmSettings]):
                 options = self._sbatch_options(request, f"--chdir={path}", f"--output={path}/%j.log")
                 job_id = self._jobs.submit(options, f"{path}/job.sh")
             except ScriptFailed as error:
-                raise ProviderError(f"Slurm refuses the job: {error.message}", error.hint) from None
+                raise _refusal(error) from None
         journal.record(replace(resource, id=job_id))
         self.context.progress.note(f"{'attached again to' if job else 'submitted'} job {job_id}")
         try:
@@ -168,7 +175,10 @@ class SlurmProvider(Provider[SlurmSettings]):
             journal.forget(resource)
             raise
         return [
-            self._host(each.name, listeners[each.name], request, job_id, host_key)
+            replace(
+                self._host(each.name, listeners[each.name], request, job_id, host_key),
+                has_gpu=batch.has_gpu(self._needs(each)),
+            )
             for each in request.machines
         ]
 
@@ -179,7 +189,10 @@ class SlurmProvider(Provider[SlurmSettings]):
     def why_ended(self, label: Label, journal: Journal, patience: float) -> str | None:
         if not (job_id := next((each.id for each in journal.resources() if each.kind == _JOB), None)):
             return None if self._live_job(label) else "Slurm has no job of this deployment"
-        return self._watch(label, job_id).why_ended(patience)
+        return self._watch(label, job_id).why_ended(patience, self.settings.queue_timeout)
+
+    def shell_beside_hosts(self) -> Callable[[str], list[str]]:
+        return self._login.command_for
 
     def extend(self, label: Label, journal: Journal, until: datetime) -> datetime | None:
         if not ((job := self._live_job(label)) and job.has_started and job.end):
@@ -232,6 +245,13 @@ class SlurmProvider(Provider[SlurmSettings]):
         folder = f"{self._scratch.folder(request.label)}/{job_id}/{name}"
         fields = {"slurm_job": job_id, "folder": folder}
         return Host(name, login, ipv4, ipv6, fields, is_shared=True, folder=folder)
+
+
+def _refusal(error: ScriptFailed) -> ProviderError:
+    hint = error.hint
+    if not hint and re.search(r"(?i)gres|gpus|number of nodes|total nodes|-N\b", error.message):
+        hint = "if this site gives whole nodes and takes no request for GPUs, set `whole_nodes: true`"
+    return ProviderError(f"Slurm refuses the job: {error.message}", hint)
 
 
 def _job(label: Label, job_id: str | None = None) -> Resource:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import Annotated, Any
 
@@ -13,6 +14,7 @@ from e2cfl.scenario.section import Count, Many, Section, Walltime, matching
 NAME = "slurm"
 DEFAULT_WALLTIME = timedelta(hours=1)
 
+_ONE_NAME = r"[\w.-]+"
 _MEMORY = re.compile(r"(\d{1,7}(?:\.\d+)?) ?([MGT])(?:I?B)?")
 _MEGABYTES = {"M": 1, "G": 2**10, "T": 2**20}
 # The options that e2cfl sets itself or cannot work with, each with what to do instead.
@@ -27,7 +29,6 @@ _TAKEN = {
     "comment": "e2cfl finds its jobs by their comment",
     **dict.fromkeys(["output", "error", "chdir"], "e2cfl keeps the job's files under `scratch`"),
     **dict.fromkeys(["requeue", "no-kill"], "a job that loses its nodes ends; use `deploy --resume`"),
-    "clusters": "give that cluster's `login`",
     **dict.fromkeys(["array", "wrap", "wait", "test-only", "quiet"], "remove it"),
 }
 
@@ -43,9 +44,17 @@ def _memory(size: str) -> str:
     return size
 
 
+def cluster_in(options: Iterable[str]) -> str | None:
+    """Find `--clusters`, which Slurm also takes as `--cluster`."""
+    named = (each.partition("=") for each in options)
+    return next((value for name, _, value in named if name in ("--cluster", "--clusters")), None)
+
+
 def _option(option: str) -> str:
-    if not (match := re.fullmatch(r"--([a-z][a-z-]*)(=[^\n\0]*)?", option)):
+    if not (match := re.fullmatch(r"--([a-z][a-z\d_-]*)(=[^\n\0]*)?", option)):
         raise ValueError(f"{option!r} is not one long option; write each like --exclusive or --mail-type=END")
+    if cluster_in([option]) is not None and not re.fullmatch(rf"[^=]*={_ONE_NAME}", option):
+        raise ValueError(f"{option!r} does not name one cluster; write it like --clusters=genius")
     if hint := _TAKEN.get(match[1]):
         raise ValueError(f"--{match[1]} cannot be passed on to sbatch; {hint}")
     return option
@@ -80,6 +89,9 @@ class SlurmService(Section):
     )
     hosts_per_node: Positive | None = Field(
         None, description="The most hosts on one node; by default as many as fit."
+    )
+    whole_nodes: bool = Field(
+        False, description="The site gives whole nodes, and refuses requests for GPUs or memory."
     )
     options: Many[Annotated[str, AfterValidator(_option)]] = Field(
         (), description="More options for `sbatch`, such as `--exclusive`. A service's follow the block's."

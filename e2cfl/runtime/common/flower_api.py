@@ -51,5 +51,13 @@ def content_from(records: Iterable[tuple[str, str, Any]]) -> Any:
     return content
 
 
+def relabelled(message: Any, error: Any = None, **changes: Any) -> Any:
+    """Return a message with other metadata, and with the same content unless an error is given."""
+    metadata = Metadata(**{name: getattr(message.metadata, name) for name in METADATA_FIELDS} | changes)
+    if error or message.has_error():
+        return Message(metadata=metadata, error=error or message.error)
+    return Message(metadata=metadata, content=message.content)
+
+
 def _kind_of(record: Any) -> str:
     return next(kind for kind, record_type in RECORD_TYPES.items() if isinstance(record, record_type))

@@ -63,6 +63,13 @@ def has_speedup(name: str) -> bool:
     return bool(util.find_spec(_SPEEDUPS)) and name in import_module(_SPEEDUPS).tested_speedups()
 
 
+def untested_release() -> str:
+    return (
+        f"e2cfl's speed-ups are not tested on Flower {version()}, so its rounds will be slower: "
+        "by seconds each, on hosts and in virtual time"
+    )
+
+
 def speed_up(name: str, *arguments: Any) -> Any:
     """Apply a speed-up if there is one, and return what it gives or else None. No result may depend on it."""
     return import_module(_SPEEDUPS).apply(name, *arguments) if has_speedup(name) else None

@@ -1,6 +1,7 @@
 """`python -m e2cfl_runtime.federation FOLDER COMMAND`. Some commands read their order, as JSON."""
 
 import json
+import os
 import sys
 from collections.abc import Callable
 from importlib import import_module
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from .. import protocol
 from ..common.errors import RunError
+from ..common.files import read
 from ..common.installing.orders import InstallOrder
 from .home import Home
 
@@ -30,12 +32,24 @@ _PLAIN = {
 }
 
 
+def _bypass_proxies(server: str) -> None:
+    """A site's proxy serves the app's downloads, and would swallow Flower's own connections."""
+    own = ["localhost", "127.0.0.1", "::1", server]
+    for name in ("no_proxy", "NO_PROXY", *(["no_grpc_proxy"] if "no_grpc_proxy" in os.environ else [])):
+        before = os.environ.get(name) or os.environ.get(name.swapcase())
+        os.environ[name] = "*" if before == "*" else ",".join(filter(None, [before, *own]))
+
+
 def main(folder: str, command: str) -> None:
     name, kind = _WITH_ORDER.get(command) or (_PLAIN[command], None)
     module, function = name.split(".")
     order = [kind(**json.load(sys.stdin))] if kind else []
+    home = Home(Path(folder))
+    if order and isinstance(order[0], protocol.FederationOrder):
+        _bypass_proxies(order[0].address)
+        os.environ.update(read(home.secrets).get("variables", {}))
     try:
-        getattr(import_module(f".{module}", __package__), function)(Home(Path(folder)), *order)
+        getattr(import_module(f".{module}", __package__), function)(home, *order)
     except RunError as error:
         sys.exit(str(error))
 

@@ -34,7 +34,7 @@ class DeviceGrid:
     def __init__(
         self, grid: Any, devices: dict[int, Device], emulates: bool, times: Path, round_now: Callable[[], int]
     ) -> None:
-        """`devices` is by node. It is empty if the nodes have no keys to know them by."""
+        """`devices` is by node."""
         self._grid, self._devices, self._emulates, self._round_now = grid, devices, emulates, round_now
         self._times, self._began, self._lock = times, time.time(), threading.RLock()
         self._nodes, self._online = list(devices), OnlineClients(list(devices.values()))
@@ -169,6 +169,5 @@ class DeviceGrid:
 
 def _error_reply(message: Any, message_id: str, reason: str) -> Any:
     asked = message.metadata
-    fields = {name: getattr(asked, name) for name in flwr.METADATA_FIELDS}
-    fields |= {"src_node_id": asked.dst_node_id, "dst_node_id": asked.src_node_id, flwr.REPLY_TO: message_id}
-    return flwr.Message(metadata=flwr.Metadata(**fields), error=flwr.Error(flwr.UNANSWERED, reason))
+    fields = {"src_node_id": asked.dst_node_id, "dst_node_id": asked.src_node_id, flwr.REPLY_TO: message_id}
+    return flwr.relabelled(message, flwr.Error(flwr.UNANSWERED, reason), **fields)

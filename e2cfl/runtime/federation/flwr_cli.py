@@ -13,7 +13,6 @@ from ..common.app.run_config import typed_like
 from ..common.errors import RunError
 from ..common.files import read
 from ..common.flower_release import load_program
-from ..common.formats.checkpoint_file import read_index
 from ..protocol import ServerOrder
 from . import cli_flags
 from .device_plan import plan_devices
@@ -34,7 +33,6 @@ class FlwrCli:
         self.run_config = typed_like(defaults, order.run_config)
         launch = {"run_config": defaults | self.run_config, "events": str(home.server.events)}
         launch |= {"quorum": order.quorum, "warm": order.warm, "seed": order.seed}
-        launch["turns"] = read_index(home.resumed_from)["turns"] if order.checkpoint else {}
         launch |= plan_devices(home, order)
         project = write_launcher(self._app, home.app_file, launch)
         trust = {"insecure": True} if order.insecure else {"root-certificates": str(home.authority)}

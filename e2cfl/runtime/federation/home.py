@@ -11,6 +11,7 @@ class Home:
         self.bundle = Path(__file__).resolve().parents[2]
         self.app = self.bundle / "app"
         self.app_file = self.bundle / "app.json"
+        self.secrets = self.bundle / "secrets.json"
         self.authority = self.bundle / "ca.crt"
         self.tunnel_key = self.bundle / "tunnel.key"
         self.resumed_from = folder / "resume.zip"

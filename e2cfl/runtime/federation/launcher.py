@@ -20,11 +20,11 @@ from ..common.errors import RunError
 from ..common.flower_release import speed_up
 from ..common.formats.checkpoint_file import CHECKPOINT
 from ..common.formats.round_log import mark_flowers_details
-from ..protocol import Event, LacksNodes
+from ..protocol import FIRST_NODE, Event, LacksNodes, Noted
+from .client_turn import take_turn
 from .device_mod import device_mod
 from .device_plan import devices_of
 from .log_follower import LOADING
-from .ordered_grid import OrderedGrid
 
 
 def server_app(settings: dict[str, Any]) -> Any:
@@ -40,21 +40,30 @@ def server_app(settings: dict[str, Any]) -> Any:
     def main(grid: Any, context: Any) -> None:
         from ..recording import session
         from ..recording.checkpoint_store import CheckpointStore
+        from ..recording.client_states import States
         from .device_grid import DeviceGrid
+        from .partition_grid import PartitionGrid
 
         code, seed, folder = _code(settings), settings.get("seed"), Path(settings["events"]).parent
         ready = files.read(folder / "ready.json")
-        nodes, emulates = ready.get("node_ids", []), bool(settings.get("devices"))
+        states, emulates = States(folder), bool(settings.get("devices"))
+
+        def tell_of_states(size: int) -> None:
+            text = f"For checkpoints, a reply carries its client's changed Context.state ({size:,} bytes). "
+            emit(Noted(text + "The rounds' seconds include that, and their bytes do not"))
+
+        partitions = PartitionGrid(grid, ready.get("node_ids", []), states, tell_of_states)
         devices = DeviceGrid(
-            grid,
-            dict(zip(nodes, devices_of(settings), strict=False)),
+            partitions,
+            dict(enumerate(devices_of(settings), FIRST_NODE)),
             emulates,
             Path(settings.get("times", os.devnull)),
             lambda: session.current.number if session.current else 0,
         )
-        ordered = OrderedGrid(devices, nodes, sorts_replies=not emulates)
         earlier = Path(ready["checkpoint"]) if ready.get("checkpoint") else None
-        store = CheckpointStore(folder / CHECKPOINT, earlier, ready.get("clients", 0), ordered.turns)
+        store = CheckpointStore(
+            folder / CHECKPOINT, earlier, ready.get("clients", 0), partitions.turns, states
+        )
 
         def load() -> Any:
             seed_libraries(seed, "import")
@@ -72,7 +81,7 @@ def server_app(settings: dict[str, Any]) -> Any:
         if settings["warm"] and (await_reply := speed_up("serverapp")):
             devices.await_reply = await_reply
         with _configured(context, settings):
-            session.run_recorded(load, ordered, context, settings["quorum"], tell, store)
+            session.run_recorded(load, devices, context, settings["quorum"], tell, store)
 
     app.main()(main)
     return app
@@ -83,20 +92,21 @@ def client_app(settings: dict[str, Any]) -> Any:
         def __call__(self, message: Any, context: Any) -> Any:
             try:
                 code, seed = _code(settings), settings.get("seed")
-                seed_libraries(seed, "import")
-                loaded = code.load(code.clientapp)
                 partition, devices = context.node_config["partition-id"], settings.get("devices")
                 speed, dropout = devices[partition] if devices else (1, 0)
-                turn = 0
-                if seed is not None or dropout:
-                    turn = settings["turns"].get(str(partition), 0) + _count_turn()
+
+                def run(own: Any, turn: int) -> Any:
+                    seed_libraries(seed, "import")
+                    loaded = code.load(code.clientapp)
                     seed_libraries(seed, partition, turn)
-                mod = device_mod(speed, drops_out(dropout, seed, partition, turn))
-                with _configured(context, settings):
-                    reply = mod(message, context, loaded)
-                if not isinstance(reply, flwr.Message):
-                    raise TypeError(f"the ClientApp returned {type(reply).__name__}, and not a Message")
-                return reply
+                    mod = device_mod(speed, drops_out(dropout, seed, partition, turn))
+                    with _configured(context, settings):
+                        reply = mod(own, context, loaded)
+                    if not isinstance(reply, flwr.Message):
+                        raise TypeError(f"the ClientApp returned {type(reply).__name__}, and not a Message")
+                    return reply
+
+                return take_turn(message, context, run)
             except (Exception, SystemExit) as error:
                 # Flower's own error reply would leave the traceback out.
                 reason = app_traceback(error)
@@ -105,13 +115,6 @@ def client_app(settings: dict[str, Any]) -> Any:
                 return flwr.Message(flwr.Error(number, reason), reply_to=message)
 
     return Launcher()
-
-
-def _count_turn() -> int:
-    """Return how many messages this SuperNode has had before. Each has a process of its own."""
-    with Path(os.environ["FLWR_HOME"], "turns").open("ab") as file:
-        file.write(b".")
-        return file.tell() - 1
 
 
 def _code(settings: dict[str, Any]) -> AppCode:

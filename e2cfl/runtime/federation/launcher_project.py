@@ -22,7 +22,7 @@ def write_launcher(folder: Path, app_file: Path, settings: dict[str, Any]) -> di
     """Write its module, and return its pyproject.toml's content.
 
     `settings` has `run_config`, `quorum`, `warm`, the server's file of `events`, and `app_file` unless each
-    host has that in its bundle. With a `seed`, `turns` counts each partition's messages before a checkpoint.
+    host has that in its bundle.
     """
     folder.mkdir(parents=True, exist_ok=True)
     (folder / f"{_MODULE}.py").write_text(_SOURCE.format(settings=json.dumps(settings)))

@@ -23,13 +23,23 @@ def place(per_gpu: int | None, per_host: int | None) -> list[str | None]:
     if not names:
         return [None] * (per_host or per_gpu or 1)
     count = per_gpu * len(names) if per_gpu else per_host or 1
+    if count > len(names) and gpus.are_exclusive():
+        raise RunError(
+            f"{count} clients cannot share {len(names)} GPUs: {gpus.EXCLUSIVE}. Ask for fewer clients."
+        )
     return [names[index % len(names)] for index in range(count)]
 
 
 def check_gpu(home: Home, order: InstallOrder) -> None:
     """Fail on a host of clients whose GPU the app could not use. A server may not need its own."""
-    if gpu := place(order.per_gpu if order.is_client else None, 1)[0]:
-        way_out = "set CUDA_VISIBLE_DEVICES to '' in the entry's `environment` to train on the CPU"
+    gpu = place(order.per_gpu if order.is_client else None, 1)[0]
+    way_out = "set CUDA_VISIBLE_DEVICES to '' in the entry's `environment` to train on the CPU"
+    if order.needs_gpu and not gpu:
+        raise RunError(
+            "This host was meant to have a GPU and shows none, so its clients would train on the CPU.\n"
+            f"Check its driver and what it asks its provider for, or {way_out}."
+        )
+    if gpu:
         try:
             warnings = gpus.check_frameworks(home.app, gpu, way_out)
         except RunError as error:
@@ -43,4 +53,4 @@ def check_gpu(home: Home, order: InstallOrder) -> None:
 def variables(gpu: str | None, nodes_here: int) -> dict[str, str]:
     threads = max(machine.cpus() // nodes_here, 1)
     chosen = {name: os.environ.get(name, str(threads)) for name in _THREAD_VARIABLES}
-    return chosen if gpu is None else chosen | gpus.BUS_ORDER | {"CUDA_VISIBLE_DEVICES": gpu}
+    return chosen if gpu is None else chosen | gpus.BUS_ORDER | gpus.showing([gpu])

@@ -11,7 +11,13 @@ from importlib import import_module
 from ..common.app.contents import link_to_app
 from ..common.errors import RunError
 from ..common.files import end_of, read, say, write
-from ..common.flower_release import forget_working_folder, importing_quickly, speed_up
+from ..common.flower_release import (
+    forget_working_folder,
+    has_speedup,
+    importing_quickly,
+    speed_up,
+    untested_release,
+)
 from ..common.formats.round_log import DETAIL
 from ..protocol import Noted, ServerOrder, parse
 from . import cli_flags, daemons, private_ports, program
@@ -67,6 +73,8 @@ class _Supervisor:
         if self._order.expects_gpus and without_gpu:
             text = f"no GPU was found on {', '.join(without_gpu)}, whose clients train on the CPU"
             tell(self._side.notes, Noted(text, is_warning=True))
+        if self._order.warm and not has_speedup("supernode"):
+            tell(self._side.notes, Noted(untested_release(), is_warning=True))
         if not self._wait(self._is_listening, START_SECONDS, 0.03):
             raise RunError(f"The SuperLink did not start in {START_SECONDS} s:\n{end_of(self._log)}")
         if self._order.tunnel:

@@ -144,10 +144,10 @@ class Recorder:
     def warn(self, text: str) -> None:
         self._emit(Noted(text, is_warning=True))
 
-    def lines_so_far(self) -> list[dict[str, Any]]:
+    def lines_since(self, earlier: int) -> list[dict[str, Any]]:
         with self._lock:
             current = self._line_of(self._round) if self._round else None
-            return [*self._lines, *filter(None, [self._restored, current])]
+            return [*self._lines[earlier:], *filter(None, [self._restored, current])]
 
     def restore(self, lines: list[dict[str, Any]], note: str) -> None:
         """Go on from a checkpoint's lines. The app may have played the first of them again."""
@@ -166,7 +166,7 @@ class Recorder:
         with self._lock:
             self._close()
             if failure := self.failures.final_failure(self._lines):
-                self._fail(failure)
+                self.fail(failure)
             if not self._lines:
                 self.warn(NOTHING_RECORDED)
             elif self.failures.count > 1:
@@ -209,9 +209,9 @@ class Recorder:
     def _judge(self, current: Round, kinds: Iterable[str]) -> None:
         for kind in kinds:
             if failure := self.failures.quorum_failure(current, kind):
-                self._fail(failure)
+                self.fail(failure)
 
-    def _fail(self, failure: str) -> None:
+    def fail(self, failure: str) -> None:
         self._round = None
         # Told first, since the app may catch the exception.
         self._emit(Failed(failure))

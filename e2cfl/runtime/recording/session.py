@@ -1,8 +1,10 @@
 """Runs a ServerApp with everything recorded, in a simulation and in a federation alike."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
+from ..common import flower_api as flwr
 from ..common.app.code import app_traceback
 from ..common.errors import RunError
 from ..protocol import Failed, LacksNodes, Quorum
@@ -39,6 +41,7 @@ def run_recorded(
     recorder = current = Recorder(emit, quorum, grid.get_node_ids, virtual_time)
     follow_strategies(recorder)
     watch_for_shortage(lambda: emit(LacksNodes()))
+    _register_clients_before_sampling(grid)
     try:
         load()(RecordingGrid(grid, recorder), context)
         if store.is_pending:
@@ -50,3 +53,18 @@ def run_recorded(
             emit(Failed(f"The ServerApp failed:\n{app_traceback(error).rstrip()}{client_error}"))
             raise
     recorder.finish()
+
+
+def _register_clients_before_sampling(grid: Any) -> None:
+    """Keep a legacy strategy from counting clients while an older Flower's thread is still adding them."""
+    with suppress(ImportError):
+        manager_class = flwr.public("SimpleClientManager")
+        original = manager_class.num_available
+
+        def num_available(manager: Any) -> int:
+            manager_class.num_available = original
+            clients = len(grid.get_node_ids())
+            manager.wait_for(clients, timeout=5 + clients // 10_000)
+            return int(original(manager))
+
+        manager_class.num_available = num_available

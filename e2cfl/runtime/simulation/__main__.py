@@ -47,7 +47,7 @@ def _engine(order: SimulationOrder, events: ControllerEvents) -> Engine:
     gc.enable()
     if is_local:
         return local.LocalEngine(order, events.warn)
-    engine: Engine = import_module(".on_ray.engine", __package__).RayEngine(order)
+    engine: Engine = import_module(".on_ray.engine", __package__).RayEngine(order, events.warn)
     return engine
 
 

@@ -28,7 +28,7 @@ def chosen(asked: list[str] | None) -> list[str]:
     if asked == []:
         return []
     visible = gpus.visible()
-    offered = [gpu.index for gpu in at_start()] if visible is None else visible
+    offered = ([gpu.index for gpu in at_start()] or gpus.usable()) if visible is None else visible
     if missing := [name for name in asked or [] if name not in offered]:
         source = "nvidia-smi lists" if visible is None else "CUDA_VISIBLE_DEVICES allows"
         raise RunError(f"--gpus: there is no GPU {missing[0]}; {source} {', '.join(offered) or 'none'}")

@@ -10,9 +10,9 @@ from types import SimpleNamespace
 from typing import Any, get_type_hints
 
 from ..common import flower_api as flwr
+from ..common import message_codec
+from ..common.message_codec import PackedMessage
 from ..protocol import FIRST_NODE, RUN_ID, SERVER_NODE
-from . import message_codec
-from .message_codec import PackedMessage
 from .pool import Pool
 from .scheduler import Delivery
 

@@ -30,6 +30,7 @@ def load_flower() -> None:
     speed_up("task_identity", RUN_ID, SERVER_NODE)
     _enable_messages()
     speed_up("records")
+    import_module("..common.message_codec", __package__).use_speedup()
 
 
 def _enable_messages() -> None:

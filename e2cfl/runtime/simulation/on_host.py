@@ -19,10 +19,10 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
-from ..common.app.contents import link_to_app
+from ..common.app.contents import SECRETS, link_to_app
 from ..common.app.seeds import hash_seed
 from ..common.errors import RunError
-from ..common.files import say
+from ..common.files import read, say
 from ..common.host import gpus, machine
 from ..common.processes import process_tree
 from ..common.ray_release import check_can_be_closed
@@ -34,7 +34,7 @@ _CHUNK_BYTES = 1 << 16
 
 
 def describe() -> None:
-    say(json.dumps({"cpus": machine.cpus(), "gpus": gpus.usable()}))
+    say(json.dumps({"cpus": machine.cpus(), "gpus": gpus.usable(), "is_exclusive": gpus.are_exclusive()}))
 
 
 def run(results: str) -> None:
@@ -46,7 +46,9 @@ def run(results: str) -> None:
         process = subprocess.Popen(
             [sys.executable, "-m", str(__package__), str(file), str(theirs.fileno())],
             cwd=working,
-            env=os.environ | hash_seed(order.seed),
+            env=os.environ
+            | hash_seed(order.seed)
+            | read(Path(order.app.folder).with_name(SECRETS))["variables"],
             stdin=subprocess.DEVNULL,
             stdout=sys.stderr,
             pass_fds=[theirs.fileno()],

@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..common.message_codec import PackedMessage
 from ..protocol import Noted, Printed, SimulationOrder
+from ..recording.client_states import States
 from ..recording.failures import cause_of
 from .controller_events import ControllerEvents, megabytes
 from .engine import Engine, Place
-from .message_codec import PackedMessage
 from .scheduler import Delivery, Scheduler
 from .slot import Slot
-from .states import States
 
 _CLOSE_SECONDS = 15
 _TRACEBACKS_LOGGED = 20

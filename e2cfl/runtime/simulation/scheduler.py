@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
-from .message_codec import PackedMessage
+from ..common.message_codec import PackedMessage
 
 _BATCH_SECONDS = 0.02
 _BACKLOG_BYTES = 32 * 2**20

@@ -7,14 +7,14 @@ import sys
 import threading
 import time
 import traceback
-from contextlib import suppress
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NoReturn
 
 from ..common import flower_api as flwr
 from ..common.app.seeds import seed_libraries
 from ..common.errors import RunError
-from ..common.flower_release import has_speedup, speed_up, version
+from ..common.flower_release import has_speedup, speed_up, untested_release, version
 from ..common.formats.checkpoint_file import CHECKPOINT
 from ..common.formats.round_log import append_round
 from ..common.host.hardware import describe_machine
@@ -79,10 +79,8 @@ class ServerAppRunner:
         threads = os.environ.get("OMP_NUM_THREADS", "")
         count = int(threads) if threads.isdecimal() else None
         self._events.send(Started(version(), pool.usage(), describe_machine(), count))
-        if self._virtual and not has_speedup("supernode"):
-            self._events.warn(
-                f"Flower {version()} has no warm rounds, so deployed rounds will take seconds longer"
-            )
+        if not has_speedup("supernode"):
+            self._events.warn(untested_release())
         threading.Thread(target=self._send_progress, daemon=True).start()
         context = flwr.Context(RUN_ID, SERVER_NODE, {}, flwr.RecordDict(), dict(order.run_config))
         checkpoints = CheckpointStore(
@@ -91,6 +89,7 @@ class ServerAppRunner:
             order.options.clients,
             pool.scheduler.turns,
             pool.states,
+            self._virtual.uncounted if self._virtual else nullcontext,
         )
         session.run_recorded(
             self._load,
@@ -113,7 +112,6 @@ class ServerAppRunner:
             lambda: pool.concurrency,
             lambda node, kind: pool.scheduler.expected_seconds(node - FIRST_NODE, kind),
         )
-        _register_clients_before_sampling(self._grid)
         if self._time_module:
             self._time_module.follow(self._virtual)
         seed_libraries(order.seed, "import")
@@ -190,18 +188,3 @@ class ServerAppRunner:
         # The app's own threads and exit handlers get this long. After a failure its threads may never end.
         signal.alarm(_EXIT_SECONDS)
         exit_quickly(1 if failure else 0, wait_for_threads=not failure)
-
-
-def _register_clients_before_sampling(grid: SimulatedGrid) -> None:
-    """Keep a legacy strategy from counting clients while an older Flower's thread is still adding them."""
-    with suppress(ImportError):
-        manager_class = flwr.public("SimpleClientManager")
-        original = manager_class.num_available
-
-        def num_available(manager: Any) -> int:
-            manager_class.num_available = original
-            clients = len(grid.get_node_ids())
-            manager.wait_for(clients, timeout=5 + clients // 10_000)
-            return int(original(manager))
-
-        manager_class.num_available = num_available

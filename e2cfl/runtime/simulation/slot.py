@@ -9,12 +9,12 @@ from collections import deque
 from typing import Protocol
 
 from ..common import flower_api as flwr
+from ..common.message_codec import PackedMessage
 from ..protocol import SimulationOrder
+from ..recording.client_states import States
 from .channel import Channel
 from .engine import Engine, ExitCause, Place, Worker
-from .message_codec import PackedMessage
 from .scheduler import Delivery, Scheduler
-from .states import States
 from .worker import BATCH_LEASE_SECONDS, SOCKET_BYTES, WorkerReply
 
 # Replies wake the thread at once. This is only how often it looks at its deadlines.

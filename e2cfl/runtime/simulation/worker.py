@@ -10,16 +10,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..common import flower_api as flwr
+from ..common import message_codec
 from ..common.app.code import app_traceback
 from ..common.app.seeds import seed_libraries
 from ..common.errors import RunError
 from ..common.host.machine import OwnSize, cpus
 from ..common.host.own_time import OwnTime
+from ..common.message_codec import PackedMessage, Records
 from ..protocol import FIRST_NODE, RUN_ID, SimulationOrder
-from . import message_codec
 from .channel import Channel
 from .engine import Place
-from .message_codec import PackedMessage, Records
 
 BATCH_LEASE_SECONDS = 0.1
 """A batch that has taken this long was misjudged: the rest of it goes back to the pool."""

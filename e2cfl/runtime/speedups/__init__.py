@@ -31,7 +31,7 @@ def apply(name: str, *arguments: Any) -> Any:
         return getattr(import_module(f".{module}", __package__), f"patch_{name}")(
             patches, _release(), *arguments
         )
-    except (ImportError, AttributeError, KeyError, OSError) as error:
+    except Exception as error:
         patches.undo()
         sys.stderr.write(f"e2cfl: the speed-up '{name}' does not match this Flower, and is off: {error!r}\n")
         return None

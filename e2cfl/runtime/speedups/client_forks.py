@@ -19,6 +19,7 @@ from ..common.app.code import AppCode
 from ..common.errors import RunError
 from ..common.flower_release import forget_working_folder, load_program, run_program, speed_up
 from ..common.processes import fork_server, preloading, process_tree
+from .patching import falling_back
 
 # Flower itself gives a ClientApp 5 s to exit.
 _EXIT_SECONDS = 15
@@ -59,7 +60,7 @@ class ClientForks:
     def launch(self, command: list[str]) -> None:
         ours, theirs = socket.socketpair()
         # If the server has just died, Flower finds that the task has lapsed.
-        with theirs, suppress(RunError):
+        with theirs, falling_back("starting a ClientApp", RunError):
             self._child = self._server.start(command, theirs), ours
 
     def wait(self, seconds: float) -> bool:

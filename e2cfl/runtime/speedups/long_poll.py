@@ -12,7 +12,7 @@ from concurrent import futures
 from typing import Any
 
 from . import local_socket
-from .patching import Call
+from .patching import Call, falling_back
 
 POLL_SECONDS = 3.0
 ADDRESS_VARIABLE = "E2CFL_REPLY_NOTIFIER"
@@ -115,7 +115,7 @@ class ReplyListener:
             self._changed.wait_for(lambda: not self._answered.keys().isdisjoint(awaited), seconds)
 
     def _listen(self) -> None:
-        with contextlib.suppress(OSError):
+        with falling_back("hearing of replies", OSError):
             while message_id := self._connection.recv(1024):
                 with self._changed:
                     self._answered[message_id.decode()] = None

@@ -2,7 +2,9 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pkgutil import resolve_name
 from types import SimpleNamespace
 from typing import Any
@@ -58,3 +60,17 @@ class Patches:
 
 def _resolved(owner: Any) -> Any:
     return resolve_name(owner) if isinstance(owner, str) else owner
+
+
+_told: set[str] = set()
+
+
+@contextmanager
+def falling_back(shortcut: str, *faults: type[BaseException]) -> Iterator[None]:
+    """Leave the block at such a fault, for Flower's own way. The log says so, once for each process."""
+    try:
+        yield
+    except faults as error:
+        if shortcut not in _told:
+            _told.add(shortcut)
+            sys.stderr.write(f"e2cfl: the shortcut for {shortcut} failed, so this is slower: {error!r}\n")

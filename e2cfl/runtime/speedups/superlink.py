@@ -11,6 +11,7 @@ from typing import Any
 from ..common.errors import RunError
 from ..common.flower_release import load_program, run_program
 from ..common.processes.fork_server import ForkServer
+from .patching import falling_back
 
 _SERVER_APP = "flwr-serverapp"
 
@@ -49,13 +50,11 @@ class WarmSuperLink:
         self._has_run.clear()
 
     def launch(self, command: list[str], **keywords: Any) -> None:
-        try:
+        with falling_back("starting the ServerApp", RunError):
             # Dependencies installed for one run may be other versions than those already imported.
             if command[0] == _SERVER_APP and "--allow-runtime-dependency-installation" not in command:
                 ours, theirs = socket.socketpair()
                 with ours, theirs:
                     self._forks.start((command, "stdout" in keywords), theirs)
                 return
-        except RunError:
-            pass
         subprocess.Popen(command, **keywords)

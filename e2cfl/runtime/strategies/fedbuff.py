@@ -55,7 +55,7 @@ class FedBuff(IncrementalFedAvg):
         self.server_learning_rate, self.staleness_weight = server_learning_rate, staleness_weight
 
     def state_dict(self) -> dict[str, Any]:
-        """Keep nothing for a checkpoint: work in flight is dropped, as after the last round."""
+        """Keep nothing for a checkpoint: the work in flight cannot be saved, and the checkpoint says so."""
         return {}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -85,6 +85,12 @@ class FedBuff(IncrementalFedAvg):
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
         """Return no message, since Flower's loop would wait for every reply."""
+        if not hasattr(self, "_clients"):
+            raise RuntimeError(
+                "FedBuff must be run by its own `start`, since it takes each reply as it comes. So a wrapper "
+                "such as Flower's for differential privacy would never see a reply to clip. "
+                "Wrap FedAvg, or add the noise on the clients with LocalDpMod."
+            )
         # A copy: messages of earlier rounds may still be queued.
         own = ConfigRecord({**config, "server-round": server_round})
         self._clients.begin_round(RecordDict({self.arrayrecord_key: arrays, self.configrecord_key: own}))

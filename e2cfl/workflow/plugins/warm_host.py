@@ -8,15 +8,19 @@ from __future__ import annotations
 
 import atexit
 import gc
+import glob
 import json
 import marshal
 import os
 import selectors
+import socket
 import struct
+import subprocess
 import sys
 import traceback
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module, machinery
 from types import ModuleType
 from typing import IO, Any
@@ -24,11 +28,13 @@ from typing import IO, Any
 GREETING = b"e2cfl is listening\n"
 CHUNK_BYTES = 2**20
 _SIZES = struct.Struct("!II")
-# What a new SSH session reads, and a running process does not.
+# What sshd and PAM read for a new session. The shell's own files are not listed, since it is asked itself.
 _LOGIN_FILES = (
-    *("~/.bashrc", "~/.zshenv", "~/.ssh/environment", "~/.pam_environment"),
-    *("/etc/bash.bashrc", "/etc/environment", "/etc/passwd", "/etc/group", "/etc/security/limits.conf"),
+    *("~/.ssh/environment", "~/.pam_environment", "/etc/environment", "/etc/default/locale"),
+    *("/etc/passwd", "/etc/group", "/etc/security/*.conf", "/etc/security/limits.d/*", "/etc/pam.d/*"),
+    *("/etc/login.defs", "/run/sshd.pid", "/etc/ssh/sshd_config", "/etc/ssh/sshd_config.d/*"),
 )
+_FROM_SSHD = ("HOME", "USER", "LOGNAME", "SHELL", "SSH_CLIENT", "SSH_CONNECTION")
 
 
 class Channel:
@@ -167,15 +173,28 @@ def _read_to_end(descriptors: list[int]) -> list[bytes]:
     return [b"".join(each) for each in chunks.values()]
 
 
-def _login() -> list[bytes]:
-    contents = []
-    for name in _LOGIN_FILES:
-        try:
-            with open(os.path.expanduser(name), "rb") as file:
-                contents.append(file.read())
-        except OSError:
-            contents.append(b"")
-    return contents
+def _login() -> list[object]:
+    """Return what changes whenever a new login would get another environment."""
+    # A Slurm job gives all its sessions the same.
+    if "E2CFL_HOST_FOLDER" in os.environ:
+        return []
+    found: list[object] = []
+    for name in (each for pattern in _LOGIN_FILES for each in sorted(glob.glob(os.path.expanduser(pattern)))):
+        with suppress(OSError):
+            found.append((name, os.stat(name).st_ino, os.stat(name).st_size, os.stat(name).st_mtime_ns))
+    variables = {name: os.environ[name] for name in _FROM_SSHD if name in os.environ}
+    # By a socket for its input, bash knows that it must read ~/.bashrc as it does under sshd.
+    ours, theirs = socket.socketpair()
+    ours.close()
+    with theirs, suppress(OSError, subprocess.TimeoutExpired):
+        command = [variables.get("SHELL", "/bin/sh"), "-c", "exec /bin/sh -c 'env; umask; ulimit -a; pwd'"]
+        variables["PATH"] = "/usr/local/bin:/usr/bin:/bin"
+        found.append(
+            subprocess.run(
+                command, env=variables, stdin=theirs.fileno(), capture_output=True, timeout=60
+            ).stdout
+        )
+    return found
 
 
 def main() -> None:
@@ -185,14 +204,16 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     channel, first_login = Channel(incoming, outgoing), _login()
-    server = _Server(channel)
+    server, has_worked = _Server(channel), False
     outgoing.write(GREETING)
     channel.send(python=sys.executable, bytecode=import_module("importlib.util").MAGIC_NUMBER.hex())
     while True:
         try:
             request, data = channel.receive()
-            if request["call"] == "module" and _login() != first_login:
+            # Never at once, or a login that differs each time would start new Pythons for ever.
+            if request["call"] == "module" and has_worked and _login() != first_login:
                 return channel.send(is_stale=True)
+            has_worked = True
             getattr(server, request.pop("call"))(data, **request)
         except (EOFError, BrokenPipeError):
             os._exit(0)

@@ -79,7 +79,16 @@ class FakeAccounts(ExitStack):
         (self.folder / name / "workflow.yaml").write_text(textwrap.dedent(workflow))
         return name
 
-    def run(self, *arguments, code=0, typed=None, watchdog=False, request_seconds=None, **environment):
+    def run(
+        self,
+        *arguments,
+        code=0,
+        typed=None,
+        watchdog=False,
+        request_seconds=None,
+        own_fault=None,
+        **environment,
+    ):
         """`typed` is what the user types on a terminal. A `code` of None accepts any."""
         with ExitStack() as stack:
             terminal = None
@@ -96,6 +105,7 @@ class FakeAccounts(ExitStack):
                 "terminal": terminal,
                 "watchdog": watchdog,
                 "request_seconds": request_seconds,
+                "own_fault": own_fault,
             }
             self.pid = None
             self._fork_server.stdin.write(json.dumps(order) + "\n")
@@ -103,7 +113,8 @@ class FakeAccounts(ExitStack):
             ending = int(self._fork_server.stdout.readline())
         streams = [(self.folder / name).read_text() for name in ("stdout", "stderr")]
         assert code in (None, ending), "".join(streams)
-        assert "a bug in e2cfl" not in streams[1] and "Traceback" not in streams[1], streams[1]
+        assert own_fault or "a bug in e2cfl" not in streams[1], streams[1]
+        assert "Traceback" not in streams[1], streams[1]
         return subprocess.CompletedProcess(arguments, ending, *streams)
 
     def status(self, name):

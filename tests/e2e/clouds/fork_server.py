@@ -10,10 +10,12 @@ import os
 import pkgutil
 import sys
 import traceback
+from contextlib import suppress
 from importlib import import_module
 
 from e2cfl.deployment.ssh import Ssh
 from e2cfl.system import parallel
+from tests.e2e.clouds import own_faults
 
 
 def main():
@@ -78,6 +80,8 @@ def _become_command(order):
         if not order["watchdog"]:
             for module in ("backends.hosts.run", "cli.extend"):
                 import_module(f"e2cfl.{module}").start_watchdog = lambda journal: None
+        if order["own_fault"]:
+            own_faults.arm(*order["own_fault"])
         sys.argv = ["e2cfl", *order["arguments"]]
         import_module("e2cfl.cli.main").main()
     except SystemExit as end:
@@ -85,8 +89,9 @@ def _become_command(order):
     except BaseException:
         traceback.print_exc()
     finally:
-        sys.stdout.flush()
-        sys.stderr.flush()
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(OSError):
+                stream.flush()
         os._exit(code)
 
 

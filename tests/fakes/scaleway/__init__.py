@@ -10,6 +10,7 @@ import yaml
 
 from tests.fakes.scaleway.catalogue import Catalogue
 from tests.fakes.scaleway.iam import Iam
+from tests.fakes.scaleway.jobs import Jobs
 from tests.fakes.scaleway.networks import Networks
 from tests.fakes.scaleway.store import (
     ACCESS_KEY,
@@ -34,7 +35,7 @@ class Held(NamedTuple):
     rules: str
 
 
-class FakeScaleway(Networks, Catalogue, Iam):
+class FakeScaleway(Networks, Catalogue, Iam, Jobs):
     """Its knobs are the attributes set in `Store.__init__`."""
 
     def write_config(self, home, zone="fr-par-1"):

@@ -4,6 +4,7 @@ from tests.fakes.api import route
 from tests.fakes.scaleway.store import (
     ACCESS_KEY,
     ID,
+    ORGANIZATION,
     OTHER_PROJECT,
     PROJECT,
     SECRET_KEY,
@@ -38,7 +39,7 @@ class Iam(Store):
 
     @route("GET", f"{IAM}/users/{ID}")
     def get_user(self, call, id):
-        return {"id": id, "type": "owner"}
+        return {"id": id, "type": "owner", "organization_id": ORGANIZATION}
 
     @route("GET", f"{IAM}/groups")
     def list_iam_groups(self, call):
@@ -47,6 +48,8 @@ class Iam(Store):
 
     @route("GET", f"{IAM}/policies")
     def list_policies(self, call):
+        if not {"group_ids", "application_ids", "user_ids"} & {*call.query}:
+            return self.page(call, "policies", list(self.items["policy"].values()))
         secrets = self._secrets("group", call.query.get("group_ids", ()))
         return self.page(call, "policies", [{"id": _id("policy", secret)} for secret in secrets])
 

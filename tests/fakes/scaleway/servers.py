@@ -18,7 +18,7 @@ ACTIONS = {
 
 class Servers(Addresses, Volumes, Catalogue):
     def set_state(self, server, state):
-        server.update(state=state, allowed_actions=ACTIONS[state])
+        server.update(state=state, allowed_actions=ACTIONS[state], modification_date=now())
 
     def new_server(self, zone, order):
         group = self.find("security_group", zone, order["security_group"])

@@ -24,6 +24,8 @@ PERMISSIONS = {
     "vpc-gw": ("VPCGateway", "gateways"),
     "ipam": ("IPAM", "ip"),
     "quota": ("Organization", "quota"),
+    "serverless-jobs": ("ServerlessJobs", "job_definition"),
+    "secret-manager": ("SecretManager", "secret"),
     "ssh-keys": ("SSHKeys", "ssh_key"),
 }
 KINDS = (
@@ -35,6 +37,11 @@ KINDS = (
     "gateway_ip",
     "gateway_network",
     "private_network",
+    "application",
+    "policy",
+    "api_key",
+    "secret",
+    "job",
 )
 
 
@@ -89,6 +96,10 @@ class Store(FakeApi):
         # By secret key, its permission sets on the project. None is for the organization's owner.
         self.permission_sets = {SECRET_KEY: None, TIMER_KEY: ["InstancesFullAccess"]}
         self.key_expiries = {}
+        # The time by which keys expire; None for the real one.
+        self.clock = None
+        # Whether a job that is started by hand runs its program, and does not only have its key checked.
+        self.runs_jobs = False
         self.project_keys = ["ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI" + "A" * 43]
         # Reported in place of the port that was asked for, for a machine whose sshd is on 22.
         self.bastion_port = None
@@ -103,6 +114,9 @@ class Store(FakeApi):
     def authenticate(self, call):
         if call.headers.get("X-Auth-Token") not in self.permission_sets:
             raise refusal(401, "denied_authentication", "authentication is denied", method="api_key")
+        expiry = self.key_expiries.get(call.headers["X-Auth-Token"])
+        if expiry and expiry <= (self.clock or datetime.now(UTC)):
+            raise refusal(401, "denied_authentication", "authentication is denied")
         if call.path.startswith(tuple(self.forbidden)):
             raise refusal(403, "permissions_denied", "insufficient permissions")
         # `scw` offers this zone for volumes and gateways, and not for servers.
@@ -116,7 +130,11 @@ class Store(FakeApi):
             return
         family, resource = PERMISSIONS.get(subject, ("IAM", subject))
         families = [family, *["AllProducts"] * (family not in ("IAM", "Organization"))]
-        levels = ["FullAccess", *["ReadOnly"] * (call.method == "GET")]
+        levels = ["FullAccess", "Manager", *["ReadOnly"] * (call.method == "GET")]
+        if subject == "instance" and call.path.endswith("/servers") and call.method == "GET":
+            levels.append("ServerList")
+        if subject == "instance" and call.path.endswith("/action") and call.json()["action"] == "poweroff":
+            levels.append("ServerStop")
         if not any(each + level in granted for each in families for level in levels):
             details = [{"resource": resource, "action": "read" if call.method == "GET" else "write"}]
             raise refusal(403, "permissions_denied", "insufficient permissions", details=details)

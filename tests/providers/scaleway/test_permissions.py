@@ -27,7 +27,7 @@ def test_the_named_sets_are_enough_for_a_whole_life(fake, make_rig, architecture
     fake.permission_sets[SECRET_KEY] = sets
     rig, journal = make_rig(architecture=architecture, ipv6=True), MemoryJournal()
     request = rig.request(1)
-    assert "IAM does not confirm that it may also write" in rig.provider.quote(request)[0].notes[-1]
+    assert "IAM does not confirm that it may also write" in rig.provider.quote(request)[0].notes[-2]
     rig.provider.admit(request, journal, rig.provider.create(request, journal))
     rig.release(rig.provider.discover())
     assert fake.inventory() == set()

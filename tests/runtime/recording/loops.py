@@ -8,6 +8,7 @@ import json
 import logging
 import multiprocessing
 import os
+import tempfile
 from collections import Counter
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -19,6 +20,7 @@ from flwr.serverapp.strategy import DifferentialPrivacyServerSideFixedClipping, 
 
 from e2cfl.runtime.metrics import log_metrics
 from e2cfl.runtime.recording.checkpoint_store import CheckpointStore
+from e2cfl.runtime.recording.client_states import States
 from e2cfl.runtime.recording.session import run_recorded
 from e2cfl.runtime.simulation.loading import load_flower
 
@@ -190,7 +192,9 @@ def events_of(name):
     events = []
     with contextlib.suppress(Exception):
         app = lambda grid, _: function(grid)  # noqa: E731
-        store = CheckpointStore(Path(os.devnull), None, len(NODES), Counter())
+        store = CheckpointStore(
+            Path(os.devnull), None, len(NODES), Counter(), States(Path(tempfile.gettempdir()))
+        )
         run_recorded(
             lambda: app,
             InstantGrid(),

@@ -1,6 +1,7 @@
 """Noisy steps towards a goal. Its result depends on all that a checkpoint must keep.
 
-That is the server's momentum, its draws, a config that it changes, and each client's state and seed.
+That is the server's momentum, its draws, its table of node ids, a config that it changes, and each client's
+state and seed.
 While the file that GATE names is absent, clients wait in round 3.
 """
 
@@ -27,10 +28,11 @@ def train(message, context):
     while config["server-round"] == 3 and not Path(os.environ.get("GATE", "/")).exists():
         time.sleep(0.05)
     time.sleep(run["pause"])
+    Path("last-client.txt").write_text(str(context.node_id))
     visits = context.state.setdefault("own", ConfigRecord({"visits": 0}))
     visits["visits"] += run["stateful"]
     (model,) = message.content["arrays"].to_numpy_ndarrays()
-    noise = np.random.normal(size=4) * (context.node_config["partition-id"] + visits["visits"]) / 100
+    noise = np.random.normal(size=4) * (context.node_id % 10 + visits["visits"]) / 100
     arrays = ArrayRecord([model + config["lr"] * (GOAL - model) + noise])
     return Message(RecordDict({"arrays": arrays, "m": MetricRecord({"num-examples": 1})}), reply_to=message)
 
@@ -40,7 +42,10 @@ class Decaying(FedAdam):
         config["lr"] *= 0.9
         # In a federation, a record that has been sent holds memory views.
         self.last_sent = arrays
-        return super().configure_train(server_round, arrays, config, grid)
+        messages = list(super().configure_train(server_round, arrays, config, grid))
+        self.asked = getattr(self, "asked", set()) | {each.metadata.dst_node_id for each in messages}
+        config["lr"] += sum(node % 10 for node in self.asked) / 1000
+        return messages
 
 
 class OwnLoop(FedAvgM):

@@ -4,7 +4,7 @@ import functools
 import os
 import sys
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module, machinery
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,8 @@ class AppCode:
     """The folders, relative to `folder`, that go first on the search path."""
     flower_hint: str = ""
     """What to try if the app does not import on this release of Flower."""
+    secrets: list[str] = field(default_factory=list)
+    """The names of the variables that it must be given."""
 
     @classmethod
     def read(cls, file: Path) -> "AppCode":

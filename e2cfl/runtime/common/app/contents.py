@@ -7,9 +7,12 @@ from pathlib import Path
 APP_LINK = "app"
 """The link to the app's folder, in the working folder of the ServerApp and of each ClientApp."""
 
+SECRETS = "secrets.json"
+"""On a host, beside the app's folder: the values of its secrets."""
+
 RESERVED_NAMES = {
     *("ansible", "comparison-files", "comparison.html", "flower", "inputs", "layers_services-validate.yaml"),
-    *("logs", "manifest.json", "metrics.jsonl", "monitoring-data", "network-validate"),
+    *("logs", "manifest.json", "metrics.jsonl", "monitoring-data", "network-validate", "recovered"),
     *("report-files", "report.html", "ro-crate-metadata.json"),
 }
 """An app's output must not replace these."""

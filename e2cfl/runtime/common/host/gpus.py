@@ -3,11 +3,14 @@
 `python -m e2cfl_runtime.common.host.gpus FRAMEWORK` fails unless that framework can compute on one.
 """
 
+import functools
 import os
 import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterable
+from contextlib import suppress
 from importlib import import_module, util
 from pathlib import Path
 
@@ -17,6 +20,12 @@ from ..errors import RunError
 # By default CUDA numbers the fastest GPU first, and nvidia-smi goes by the bus.
 BUS_ORDER = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 
+EXCLUSIVE = "the GPUs are in Exclusive Process mode, which admits one process to each"
+OLD_GPU_HINT = "Choose PyTorch's build for CUDA 12.6: set UV_TORCH_BACKEND=cu126"
+
+_CUDA, _HIP, _ROCR = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"
+# CUDA 13 has no kernels for anything before Turing.
+_OLDEST_IN_CUDA_13 = 7.5
 _NO_DRIVER = 9
 _NVIDIA_VENDOR = "0x10de"
 _CHECK_SECONDS = 600
@@ -48,17 +57,56 @@ def query(*fields: str) -> list[list[str]]:
 def usable() -> list[str]:
     """Return the names of those that this process may use."""
     names = visible()
-    return [row[0] for row in query("index")] if names is None else names
+    if names is None:
+        return [row[0] for row in query("index")] or _counted(_amd_gpus())
+    return names
 
 
 def visible() -> list[str] | None:
-    """Return the GPUs that CUDA_VISIBLE_DEVICES allows, or None if it is not set."""
-    names = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return (
-        None
-        if names is None
-        else [name for name in map(str.strip, names.split(",")) if name not in ("", "-1")]
-    )
+    """Return the GPUs that the environment allows, or None if it does not say."""
+    names = next(filter(lambda each: each is not None, map(_listed, (_HIP, _CUDA))), None)
+    of_rocm = _listed(_ROCR)
+    # ROCm's own variable hides the others first, and the remaining ones are counted from 0.
+    if of_rocm is not None and (names is None or (names == of_rocm and _amd_gpus())):
+        return _counted(len(of_rocm))
+    return names
+
+
+def showing(names: Iterable[str]) -> dict[str, str]:
+    """Return the variables that show a process these alone. HIP reads CUDA's, unless its own is set."""
+    return dict.fromkeys([_CUDA, *([_HIP] if _HIP in os.environ else [])], ",".join(names))
+
+
+@functools.cache
+def are_exclusive() -> bool:
+    """Tell whether each GPU admits one process alone. Through NVIDIA's MPS, many count as one."""
+    has_mps = Path(os.environ.get("CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps"), "control").exists()
+    with suppress(RunError):
+        return not has_mps and any(mode == "Exclusive_Process" for (mode,) in query("compute_mode"))
+    return False
+
+
+def _listed(variable: str) -> list[str] | None:
+    if variable not in os.environ:
+        return None
+    return [name for name in map(str.strip, os.environ[variable].split(",")) if name not in ("", "-1")]
+
+
+def _counted(count: int) -> list[str]:
+    return [str(index) for index in range(count)]
+
+
+def _amd_gpus() -> int:
+    # Without ROCm's tools, it is a laptop's graphics.
+    if not (shutil.which("rocm-smi") or shutil.which("amd-smi")):
+        return 0
+    nodes = Path("/sys/class/kfd/kfd/topology/nodes").glob("*/properties")
+    count = 0
+    for file in nodes:
+        # That of another job's GPU cannot be read.
+        with suppress(OSError):
+            count += bool(re.search(r"(?m)^simd_count [1-9]", file.read_text()))
+    return count
 
 
 def check_frameworks(app: Path, gpu: str, way_out: str) -> list[str]:
@@ -72,12 +120,20 @@ def check_frameworks(app: Path, gpu: str, way_out: str) -> list[str]:
     ]
     faults = [f"{name} cannot use GPU {gpu}: {cause}" for name in used if (cause := _fault(name, gpu))]
     if faults and len(faults) == len(used):
-        driver = "".join(f" (this one is {row[0]})" for row in query("driver_version")[:1])
-        raise RunError(
-            "\n".join(faults) + "\nThe app would train on the CPU. Depend on a build whose CUDA version "
-            f"the driver supports{driver}, or {way_out}."
-        )
+        raise RunError("\n".join([*faults, f"The app would train on the CPU. {_remedy()}, or {way_out}."]))
     return faults
+
+
+def _remedy() -> str:
+    # Older drivers do not know the field.
+    with suppress(RunError, ValueError):
+        for name, capability in query("name", "compute_cap"):
+            if float(capability) < _OLDEST_IN_CUDA_13:
+                return f"A {name} is too old for the newest builds. {OLD_GPU_HINT}"
+    if _ROCR in os.environ and not shutil.which("nvidia-smi"):
+        return "On AMD's GPUs, depend on a build for ROCm, such as UV_TORCH_BACKEND=rocm6.4 chooses"
+    driver = "".join(f" (this one is {row[0]})" for row in query("driver_version")[:1])
+    return f"Depend on a build whose CUDA version the driver supports{driver}"
 
 
 def _fault(framework: str, gpu: str) -> str:
@@ -85,7 +141,7 @@ def _fault(framework: str, gpu: str) -> str:
     variables = {
         **BUS_ORDER,
         **os.environ,
-        "CUDA_VISIBLE_DEVICES": gpu,
+        **showing([gpu]),
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     }
     command = [sys.executable, "-m", __name__, framework]

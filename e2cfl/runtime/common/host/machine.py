@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-_CGROUPS = Path("/sys/fs/cgroup")
+_CGROUPS, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def cpus() -> int:
@@ -14,19 +14,21 @@ def cpus() -> int:
     # Not every cluster confines a job to the CPUs that it was given.
     if allotted := os.environ.get("SLURM_CPUS_PER_TASK"):
         counts.append(int(allotted))
-    for group in _groups():
-        # No such file, or "max".
-        with contextlib.suppress(OSError, ValueError):
-            quota, period = map(int, (group / "cpu.max").read_text().split())
-            counts.append(math.ceil(quota / period))
+    # A file may be absent, or say "max". Each pair of names is that of cgroup v2, and then that of v1.
+    for group in _groups("cpu"):
+        for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+            with contextlib.suppress(OSError, ValueError):
+                quota, period = (int(word) for name in names for word in (group / name).read_text().split())
+                counts += [math.ceil(quota / period)] if quota > 0 else []
     return min(counts)
 
 
 def free_bytes() -> int:
     amounts = [_figure(Path("/proc/meminfo"), "MemAvailable:") * 1024]
-    for group in _groups():
-        with contextlib.suppress(OSError, ValueError):
-            amounts.append(int((group / "memory.max").read_text()) - _figure(group / "memory.stat", "anon"))
+    for group in _groups("memory"):
+        for limit, used in (("memory.max", "anon"), ("memory.limit_in_bytes", "total_rss")):
+            with contextlib.suppress(OSError, ValueError):
+                amounts.append(int((group / limit).read_text()) - _figure(group / "memory.stat", used))
     return max(min(amounts), 0)
 
 
@@ -51,11 +53,13 @@ class OwnSize:
         return (int(resident) - int(mapped)) * self._page
 
 
-def _groups() -> Iterator[Path]:
-    for line in Path("/proc/self/cgroup").read_text().splitlines():
-        if line.startswith("0::/"):
-            own = Path(line.removeprefix("0::/"))
-            yield from (_CGROUPS / group for group in (own, *own.parents))
+def _groups(controller: str) -> Iterator[Path]:
+    """Yield this process's group and those above it. In cgroup v1 each controller has a tree of its own."""
+    for line in _OWN_GROUPS.read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            own = Path(path.lstrip("/"))
+            yield from (_CGROUPS / controllers / group for group in (own, *own.parents))
 
 
 def _figure(file: Path, name: str) -> int:

@@ -22,3 +22,4 @@ class InstallOrder(NamedTuple):
     filters: bool
     is_client: bool
     per_gpu: int | None
+    needs_gpu: bool

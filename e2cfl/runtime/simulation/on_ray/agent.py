@@ -1,6 +1,7 @@
 """python -m e2cfl_runtime.simulation.on_ray.agent FOLDER: a node's local engine, which the pool calls."""
 
 import contextlib
+import os
 import pickle
 import sys
 from dataclasses import replace
@@ -36,6 +37,17 @@ class _Agent:
 
     def stop(self, process: int) -> ExitCause:
         return self._workers.pop(process).stop()
+
+    def written_files(self) -> list[str]:
+        """Name the files that the clients have left in their working folder."""
+        return [str(Path(parent, name)) for parent, _, names in os.walk(".") for name in sorted(names)]
+
+    def read(self, name: str, offset: int, size: int) -> bytes:
+        try:
+            with Path(name).open("rb") as file:
+                return os.pread(file.fileno(), size, offset)
+        except OSError as error:
+            raise RunError(str(error)) from None
 
 
 def main(folder: Path) -> None:

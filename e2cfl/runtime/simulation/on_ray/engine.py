@@ -5,7 +5,9 @@ those of the local engine, and each talks straight to the pool.
 """
 
 import contextlib
+import os
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +24,14 @@ _CLOSE_SECONDS = 10
 
 
 class RayEngine:
-    def __init__(self, order: SimulationOrder) -> None:
+    def __init__(self, order: SimulationOrder, warn: Callable[[str], object]) -> None:
+        self._warn = warn
         folders = {"app": Path(order.app.folder), "e2cfl_runtime": Path(__file__).resolve().parents[2]}
         files = read_files(
             folders | ({"installation": Path(order.installation)} if order.installation else {})
         )
         variables = hash_seed(order.seed)
+        variables |= {name: os.environ[name] for name in order.app.secrets if name in os.environ}
         self._hosts: dict[str, RemoteNode] = {}
         with contextlib.ExitStack() as undo:
             if order.options.address:
@@ -59,7 +63,12 @@ class RayEngine:
         return list(worker.host.ask("more_places", place, worker.process))
 
     def close(self) -> None:
-        self._undo.close()
+        with self._undo:
+            for host in self._hosts.values():
+                try:
+                    host.fetch_written_files()
+                except (RunError, OSError) as error:
+                    self._warn(f"the files that the clients wrote on {host.name} are lost: {error}")
 
     def _stop_agents(self, ray: Any) -> None:
         """Let the tasks end by themselves, so that they remove their files."""

@@ -6,6 +6,7 @@ import socket
 import threading
 import time
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from ...common.errors import RunError
@@ -19,6 +20,7 @@ from .connection import OneTimeListener
 _READY_SECONDS = 3600
 _ANSWER_SECONDS = 1200
 _CONNECT_SECONDS = 60
+_CHUNK_BYTES = 2**24
 
 
 class RemoteNode:
@@ -64,6 +66,17 @@ class RemoteNode:
         if isinstance(answer, RunError):
             raise RunError(f"On {self.name}: {answer}")
         return answer
+
+    def fetch_written_files(self) -> None:
+        """Put them in the working folder, where a local client's go. Each node's own are kept on a clash."""
+        for name in self.ask("written_files"):
+            file = Path(name)
+            if file.exists():
+                file = file.with_stem(f"{file.stem}-{self.name}")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            with file.open("wb") as copy:
+                while chunk := self.ask("read", name, copy.tell(), _CHUNK_BYTES):
+                    copy.write(chunk)
 
     def disconnect(self) -> None:
         self._listener.close()

@@ -9,8 +9,8 @@ from ...common import flower_api as flwr
 from ...common.compute_time import ComputeTime
 from ...common.devices import Device
 from ...common.formats.client_table import ClientRow, ClientTable
+from ...common.message_codec import PackedMessage, Records
 from ...recording.values import WEIGHTS, value_bytes
-from ..message_codec import PackedMessage, Records
 from ..scheduler import Delivery, Scheduler
 from .clock import Clock, Exchange, Link
 from .costs import Costs, Load, objects_of_array

@@ -2,9 +2,9 @@
 
 import math
 import threading
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from concurrent import futures
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +70,17 @@ class VirtualGrid(SimulatedGrid):
             self._catch_up()
             self._resume()
             return self._clock.now
+
+    @contextmanager
+    def uncounted(self) -> Iterator[None]:
+        """Stop the clock for work that is e2cfl's, and no part of the experiment."""
+        self.now()
+        own_time, self._own_time = self._own_time, None
+        try:
+            yield
+        finally:
+            self._own_time = own_time
+            self._resume()
 
     def skip_to(self, time: float) -> None:
         self.sleep(max(time - self.now(), 0))

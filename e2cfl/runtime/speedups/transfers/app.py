@@ -3,14 +3,13 @@
 import json
 import socket
 from collections import Counter
-from contextlib import suppress
 from importlib import import_module
 from inspect import getclosurevars
 from types import SimpleNamespace
 from typing import Any
 
 from .. import local_socket
-from ..patching import Call, Patches
+from ..patching import Call, Patches, falling_back
 from . import frames
 
 _CHUNK = b"ArrayChunk "
@@ -61,7 +60,7 @@ def _pull_objects(
 ) -> dict[str, bytes]:
     contents: dict[str, bytes] = {}
     uses = Counter(object_ids)
-    with suppress(OSError, KeyError):
+    with falling_back("an app's transfers", OSError, KeyError):
         stream = _order(run=getclosurevars(pull_object_fn).nonlocals["run_id"], pull=[*uses])
         for object_id, *sizes in stream.frames():
             head, body = map(stream.read, sizes)
@@ -77,7 +76,7 @@ def _pull_objects(
 def _push_objects(
     push: Call, /, objects: dict[str, Any], push_object_fn: Call, object_ids_to_push: set[str]
 ) -> None:
-    with suppress(OSError, KeyError):
+    with falling_back("an app's transfers", OSError, KeyError):
         call = getclosurevars(push_object_fn).nonlocals
         stream = _order(run=call["run_id"], session=call["session_id"])
         stream.send((name, each.deflate()) for name, each in objects.items() if name in object_ids_to_push)

@@ -8,7 +8,7 @@ from importlib import import_module
 from inspect import getclosurevars
 from typing import Any
 
-from ..patching import Call
+from ..patching import Call, falling_back
 from . import frames
 
 # A NAT may forget an idle connection without a word.
@@ -27,7 +27,7 @@ class NodeTransfers:
 
     def pull_objects(self, pull: Call, /, object_ids: list[str], pull_object_fn: Call) -> dict[str, bytes]:
         contents: dict[str, bytes] = {}
-        with suppress(*_FAULTS):
+        with falling_back("a node's transfers", *_FAULTS):
             call = getclosurevars(pull_object_fn).nonlocals
             with self._order(call["pull_object"], run=call["run_id"], pull=object_ids) as stream:
                 for object_id, head, body in stream.frames():
@@ -37,7 +37,7 @@ class NodeTransfers:
 
     def push_objects(self, push: Call, /, objects: Iterable[tuple[str, bytes]], push_object_fn: Any) -> None:
         objects = list(objects)
-        with suppress(*_FAULTS):
+        with falling_back("a node's transfers", *_FAULTS):
             run, session = push_object_fn.args
             with self._order(push_object_fn.func, run=run, session=session) as stream:
                 stream.send(objects)

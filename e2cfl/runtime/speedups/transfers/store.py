@@ -6,12 +6,11 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO, Any
 
 from .. import local_socket
-from ..patching import Call
+from ..patching import Call, falling_back
 from . import frames
 
 _UPLOAD_SECONDS = 20
@@ -71,7 +70,7 @@ class Transfer:
 
     def _move_to_disk(self, object_id: str, content: bytes) -> None:
         """Keep a SuperLink's memory from growing by a model for each client. On a full disk, it grows."""
-        with suppress(OSError, KeyError, AttributeError):
+        with falling_back("keeping replies on disk", OSError, KeyError, AttributeError):
             self._spool = self._spool or tempfile.TemporaryFile(buffering=0, dir=os.environ["FLWR_HOME"])  # noqa: SIM115
             start = self._spool.tell()
             if self._spool.write(content) == len(content):
@@ -98,7 +97,7 @@ class LocalStore:
 def serve_in_threads(accept: Callable[[], socket.socket], serve: Callable[[socket.socket], None]) -> None:
     def serve_one(connection: socket.socket) -> None:
         # Its other end then asks Flower's own routes, which tell it what is wrong.
-        with suppress(Exception):
+        with falling_back("serving a transfer", Exception):
             serve(connection)
 
     def accept_all() -> None:

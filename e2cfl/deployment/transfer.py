@@ -5,7 +5,7 @@ import shlex
 import subprocess
 import tarfile
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -53,10 +53,12 @@ def send(ssh: Ssh, host: str, folder: str, files: Mapping[str, Path | bytes]) ->
             raise E2cflError(f"cannot send files to {host}: {errors.read().strip()[-500:]}")
 
 
-def fetch(ssh: Ssh, host: str, folder: str, target: Path, leaving: Sequence[str]) -> None:
-    """Copy the folder's content into `target`, but for the paths in `leaving`."""
+def fetch(
+    command_for: Callable[[str], list[str]], host: str, folder: str, target: Path, leaving: Sequence[str]
+) -> None:
+    """Copy the content of the host's folder into `target`, but for the paths in `leaving`."""
     pack = ["tar", "-c", "-C", folder, *(f"--exclude=./{each}" for each in leaving), "."]
-    command = ssh.script_command(host, f"echo; echo {_START}; exec {shlex.join(pack)}")
+    command = command_for(f"echo; echo {_START}; exec {shlex.join(pack)}")
     pipe = subprocess.PIPE
     with subprocess.Popen(
         command, bufsize=0, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True

@@ -3,8 +3,8 @@
 import time
 from typing import Any, NamedTuple
 
-from ..common import flower_api as flwr
-from ..common.flower_release import speed_up
+from . import flower_api as flwr
+from .flower_release import speed_up
 
 Records = list[tuple[str, str, Any]]
 """The name and kind of each record, and its values."""
@@ -26,7 +26,13 @@ class _Constructors:
     content = staticmethod(flwr.content_from)
 
 
-_make: _Constructors = speed_up("messages") or _Constructors()
+_make = _Constructors()
+
+
+def use_speedup() -> None:
+    """Call it once messages can be made."""
+    global _make
+    _make = speed_up("messages") or _make
 
 
 class PackedMessage(NamedTuple):

@@ -4,6 +4,7 @@ import os
 import pickle
 import tempfile
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -25,6 +26,14 @@ class States:
         self._in_memory: dict[int, bytes] = {}
         self._on_disk: dict[int, _Extent] = {}
         self.memory_bytes = self.disk_bytes = 0
+        self._changed: set[int] = set()
+        self.are_saved = False
+        """The app has asked for checkpoints."""
+        self.restored: set[int] = set()
+        """The clients whose states a checkpoint has given."""
+        self.lost: set[int] = set()
+        """Those whose states it lacks. If one turns out to keep a state, `on_loss` is called."""
+        self.on_loss: Callable[[], None] = lambda: None
 
     def get(self, partition: int) -> bytes:
         """A client has one message at a time, so only other clients' states change meanwhile."""
@@ -36,9 +45,13 @@ class States:
             state += os.pread(self._file.fileno(), size - len(state), offset + len(state))
         return state
 
-    def dump(self, stream: IO[bytes]) -> None:
+    def dump(self, stream: IO[bytes], only_changed: bool) -> None:
+        """Write them all, or those that have changed since the last call."""
         with self._lock:
-            partitions = [*filter(self._in_memory.get, self._in_memory), *self._on_disk]
+            changed, self._changed = self._changed, set()
+            partitions = (
+                changed if only_changed else [*filter(self._in_memory.get, self._in_memory), *self._on_disk]
+            )
         pickle.dump(len(partitions), stream)
         for partition in partitions:
             # An asynchronous strategy's clients go on meanwhile.
@@ -47,10 +60,16 @@ class States:
 
     def load(self, stream: IO[bytes]) -> None:
         for _ in range(pickle.load(stream)):
-            self.put(*pickle.load(stream))
+            partition, state = pickle.load(stream)
+            self.put(partition, state)
+            self.restored.add(partition)
 
     def put(self, partition: int, state: bytes) -> None:
+        if state and partition in self.lost:
+            self.on_loss()
         with self._lock:
+            if self.are_saved and state != self.get(partition):
+                self._changed.add(partition)
             self.memory_bytes -= len(self._in_memory.pop(partition, b""))
             extent = self._on_disk.get(partition)
             if not extent and len(state) < LARGE_BYTES and self.memory_bytes + len(state) <= MEMORY_BYTES:

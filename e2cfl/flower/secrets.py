@@ -1,0 +1,97 @@
+"""What of an app may leave this machine, and the secrets that it has asked to be given."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatch
+from pathlib import Path
+
+from dotenv import dotenv_values
+
+from e2cfl.errors import E2cflError, listing
+from e2cfl.flower.app import App
+from e2cfl.flower.entry import app_of
+from e2cfl.progress import Progress
+from e2cfl.runtime.common.app.contents import files_in
+from e2cfl.scenario.load import Scenario
+from e2cfl.system import masking
+from e2cfl.system.credentials import CODE, files_with_credentials, is_source
+
+_PLAIN_VALUE = re.compile(r"[\w./+-]{,40}")
+_HOW = "To give the app a secret, name its variable under `secrets` in [tool.e2cfl] of pyproject.toml"
+
+
+def secrets_of(app: App) -> dict[str, str]:
+    """Return those of the app's `secrets` that are set, here or in its own .env."""
+    file = app.folder / ".env"
+    in_file = dotenv_values(file, encoding="utf-8-sig") if app.secrets and file.is_file() else {}
+    found = {name: value for name in app.secrets if (value := os.environ.get(name) or in_file.get(name))}
+    masking.remember(pair for pair in found.items() if masking.could_be_secret(pair[1]))
+    return found
+
+
+def remember_secrets(
+    scenario: Scenario | None, artifacts_dir: Path, apps: Sequence[App] | None = None
+) -> None:
+    """Find those in the files and the settings, so that they are masked from now on."""
+    sections = [each.section.flower for each in scenario.entries if each.section.flower] if scenario else []
+    if apps is None:
+        with suppress(E2cflError):
+            apps = [app_of(each, artifacts_dir) for each in sections]
+    for folder in {
+        artifacts_dir,
+        *(app.folder for app in apps or ()),
+        *([scenario.folder] if scenario else []),
+    }:
+        files_with_credentials(folder, files_in(folder))
+    for settings in (*(app.defaults for app in apps or ()), *(each.run_config for each in sections)):
+        masking.remember_among(settings)
+    for app in apps or ():
+        secrets_of(app)
+
+
+def private_files(app: App) -> set[Path]:
+    found = files_with_credentials(app.folder, files_in(app.folder))
+    names = {file: file.relative_to(app.folder).as_posix() for file in found}
+    return {file for file in found if not any(fnmatch(names[file], each) for each in app.public_files)}
+
+
+@contextmanager
+def without_credentials(app: App, copy: Path, progress: Progress) -> Iterator[Path]:
+    """Yield a folder with the files of the app's `copy` as other machines may have them."""
+    private = {file.relative_to(app.folder) for file in private_files(app)}
+    if unset := [name for name in app.secrets if name not in secrets_of(app)]:
+        progress.warn(f"the app's secrets {listing(unset)} are not set, in the environment or in .e2c_env")
+    if code := sorted(str(each) for each in private if each.suffix in CODE and is_source(each)):
+        progress.warn(f"{listing(code)} holds a credential, which goes to the hosts with that code. {_HOW}")
+    if not (private := private - {*map(Path, code)}):
+        yield copy
+        return
+    progress.warn(
+        f"the hosts do not get the credentials in {listing(sorted(map(str, private)))}. {_HOW}; "
+        "list a file under `public-files` there if it holds none"
+    )
+    with tempfile.TemporaryDirectory(prefix="e2cfl-app-") as folder:
+        for file in files_in(copy, with_empty_folders=True):
+            (target := Path(folder, name := file.relative_to(copy))).parent.mkdir(parents=True, exist_ok=True)
+            if name not in private:
+                target.symlink_to(file)
+            elif content := _harmless_part(file):
+                target.write_bytes(content)
+        yield Path(folder)
+
+
+def _harmless_part(file: Path) -> bytes:
+    secrets = masking.current_secrets()
+    if is_source(file):
+        return secrets.mask_bytes(file.read_bytes())
+    if file.name != ".env":
+        return b""
+    # Its settings must reach the app, or a deployed run would differ from a simulated one.
+    values = {name: value or "" for name, value in dotenv_values(file, encoding="utf-8-sig").items()}
+    lines = [f"{name}={value}\n" for name, value in values.items() if _PLAIN_VALUE.fullmatch(value)]
+    return "".join(
+        line for line in lines if secrets.mask_result(line) == line and not masking.is_random(line)
+    ).encode()
