@@ -23,7 +23,7 @@ ODD = 'it\'s "é" <a&b>\\/ 100%'
 @pytest.fixture(autouse=True)
 def _no_other_secret(monkeypatch):
     monkeypatch.setattr(os, "environ", {})
-    monkeypatch.setattr(masking, "_from_files", set())
+    monkeypatch.setattr(masking, "_remembered", {})
 
 
 @pytest.mark.parametrize("name", ["HF_TOKEN", "wandb_api_key", "SCW_SECRET_KEY", "PGPASSWORD", "APIKEY2"])
@@ -41,6 +41,9 @@ def test_a_name_that_says_so_makes_a_secret(name):
         "KEY_DIR=/tmp",
         "TOKENIZER=bert-base",
         "MODEL=bert-base",
+        "TARGET_KEY=accuracy",
+        "SORT_KEY=server_top1_accuracy",
+        "PAD_TOKEN=padding",
     ],
 )
 def test_a_setting_is_left_alone(variable):
@@ -129,13 +132,26 @@ def test_a_masked_manifest_opens_and_can_be_run_again(tmp_path, password):
     os.environ["PASSWORD"] = password
     results = Results.begin(tmp_path, tmp_path, None, 1)
     results.manifest.trials.append(
-        TrialEntry(backend="hosts", overrides={"run_config.login": f"me:{password}"})
+        TrialEntry(backend="hosts", overrides={"run_config.login": f"ftp://me:{password}@host"})
     )
-    results.manifest.command.append(f"login=me:{password}")
+    results.manifest.command.append(f"login=ftp://me:{password}@host")
     with results.phase("simulate"):
         pass
     results.finish()
     assert not [file for file in tmp_path.glob("*.json") if f"me:{password}" in file.read_text()]
     manifest = Results.reopen(tmp_path).manifest
     assert (manifest.status, manifest.started) == ("succeeded", results.manifest.started)
-    assert recorded_request(tmp_path, manifest).overrides == {"run_config.login": f"me:{password}"}
+    assert recorded_request(tmp_path, manifest).overrides == {"run_config.login": f"ftp://me:{password}@host"}
+
+
+@pytest.mark.parametrize("password", ["accuracy", "val_loss", "0.25"])
+def test_a_password_that_is_an_ordinary_word_spoils_no_result(tmp_path, password):
+    os.environ["DB_PASSWORD"] = password
+    texts = {"metrics.jsonl": f'{{"{password}": 0.25}}', "train.py": f'log("{password}")', "a.log": password}
+    for name, text in (texts | {"run.sh": f"DB_PASSWORD={password}"}).items():
+        (tmp_path / name).write_text(text)
+
+    FolderMasker(tmp_path, current_secrets()).mask_new_files()
+
+    hidden = {"a.log": "MASKED_DB_PASSWORD", "run.sh": "DB_PASSWORD=MASKED_DB_PASSWORD"}
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == texts | hidden

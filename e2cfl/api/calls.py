@@ -9,6 +9,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from e2cfl.errors import E2cflError, RunFailed, RunInterrupted, UsageError
+from e2cfl.flower.run_config import read_run_config
+from e2cfl.progress import Progress
+from e2cfl.results.run import Run
+from e2cfl.results.study import Study
 from e2cfl.runs.spec import within
 from e2cfl.runtime.common.app.run_config import flattened
 from e2cfl.scenario.envfile import load_env_file
@@ -38,7 +42,15 @@ def calling(verb: str) -> Iterator[Call]:
         yield call
 
 
-def absolute(path: Location) -> Path:
+def shown_by(progress: Progress | None) -> Progress:
+    if not isinstance(progress, Progress | None):
+        raise UsageError("progress", f"it cannot be {progress!r}", "give e2cfl.Display()")
+    return progress or Progress()
+
+
+def absolute(path: Location | Run | Study) -> Path:
+    if isinstance(path, Run | Study):
+        return path.folder
     return Path(path).expanduser().resolve()
 
 
@@ -50,9 +62,11 @@ def concluded(result: Result, status: str, cause: str, check: bool) -> Result:
     return result
 
 
-def overrides_of(run_config: Mapping[str, Any] | None) -> Settings:
+def overrides_of(run_config: Mapping[str, Any] | str | None) -> Settings:
     """Take paths and NumPy's numbers too."""
     plain = {}
+    if isinstance(run_config, str):
+        run_config = read_run_config(run_config)
     for key, value in flattened(dict(run_config or {})).items():
         plain[key] = (
             os.fspath(value)
@@ -70,7 +84,9 @@ def whole_number(option: str, value: Any, least: int, most: int) -> int | None:
     if value is None:
         return None
     if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value <= most:
-        raise UsageError(option, f"it cannot be {value!r}", f"give a whole number from {least} to {most:,}")
+        raise UsageError(
+            option, f"it cannot be {value!r}", f"give a whole number (an int) from {least} to {most:,}"
+        )
     return operator.index(value)
 
 

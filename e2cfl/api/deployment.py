@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from e2cfl.api.calls import Location, absolute, calling, concluded, overrides_of, whole_number
+from e2cfl.api.calls import Location, absolute, calling, concluded, overrides_of, shown_by, whole_number
 from e2cfl.api.hosts import checked_plan, conclude, what_is_left
 from e2cfl.backends.base import Attempt
 from e2cfl.backends.hosts.backend import DeployOptions, HostsBackend
@@ -41,7 +41,7 @@ def deploy(
     repeat: int = 0,
     duration: float = 0,
     pause: Callable[[], object] | None = None,
-    resume: Location | None = None,
+    resume: Location | Run | None = None,
     resume_anyway: bool = False,
     no_egress: bool = False,
     mount: Sequence[Location] = (),
@@ -94,7 +94,7 @@ def request_for(folder: Path, artifacts: Location | None, local: bool, progress:
         place="local" if local else "deploy",
         folder=chosen,
         scenario=scenario,
-        progress=progress or Progress(),
+        progress=shown_by(progress),
     )
 
 
@@ -138,7 +138,7 @@ class Series:
             for spec in specs
         ]
         # Tasks of the user's own read the folder itself, which may hold much data.
-        with request.files.copied() if request.apps else nullcontext(), interrupts.deferred():
+        with request.files.copied(request.progress) if request.apps else nullcontext(), interrupts.deferred():
             for number in range(count):
                 # The first answer covers the later repeats.
                 rental = Rental(

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from e2cfl.api.calls import Location, absolute
+from e2cfl.api.calls import Location, absolute, shown_by
 from e2cfl.errors import E2cflError, RunFailed, UsageError, cause_of, listing
 from e2cfl.progress import Progress
 from e2cfl.results.names import COMPARISON, REPORT
@@ -29,7 +29,7 @@ def load(folder: Location) -> Run | Study:
 
 
 def report(
-    *results: Location | Run | Study,
+    *results: Location | Run | Study | list[Location | Run | Study],
     output: Location | None = None,
     paper: bool = False,
     metric: str | None = None,
@@ -39,7 +39,8 @@ def report(
     progress: Progress | None = None,
 ) -> Path:
     """Write the page of one run or sweep, or compare several runs. Return the page."""
-    folders = [each.folder if isinstance(each, Run | Study) else Path(each).expanduser() for each in results]
+    named = [one for each in results for one in (each if isinstance(each, list | tuple) else [each])]
+    folders = [each.folder if isinstance(each, Run | Study) else Path(each).expanduser() for each in named]
     if not folders:
         raise UsageError("results", "no folder is named")
     page = Path(output) if output else folders[-1] / (REPORT if len(folders) == 1 else COMPARISON)
@@ -50,7 +51,7 @@ def report(
     if direction not in (None, "maximize", "minimize"):
         raise UsageError("direction", "it must be maximize or minimize")
     progress, goal, study = (
-        progress or Progress(),
+        shown_by(progress),
         Goal(metric=metric, direction=direction, target=target),
         None,
     )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from e2cfl.api.calls import Location, absolute, calling, concluded, parent_of_results
+from e2cfl.api.calls import Location, absolute, calling, concluded, parent_of_results, shown_by
 from e2cfl.api.deployment import Series, outcome_of
 from e2cfl.api.hosts import checked_plan
 from e2cfl.api.simulation import run_simulation
@@ -32,8 +32,8 @@ def rerun(
 ) -> Run:
     """Run again with the source, lock, settings and seed that the folder keeps. Hosts are then freed."""
     folder, progress = (
-        results.folder if isinstance(results, Run) else absolute(results),
-        progress or Progress(),
+        absolute(results),
+        shown_by(progress),
     )
     with calling("rerun") as call:
         manifest = read_manifest(folder, NAME_ONE)

@@ -15,6 +15,7 @@ from e2cfl.api.calls import (
     concluded,
     overrides_of,
     parent_of_results,
+    shown_by,
     whole_number,
 )
 from e2cfl.api.reports import add_report
@@ -49,7 +50,7 @@ def simulate(
     seed: int | None = None,
     scenario: Location | None = None,
     app_conf: str | None = None,
-    resume: Location | None = None,
+    resume: Location | Run | None = None,
     resume_anyway: bool = False,
     output: Location | None = None,
     yes: bool = False,
@@ -59,7 +60,7 @@ def simulate(
     **options: Any,
 ) -> Run:
     """Run the Flower app in that folder with many clients. `options` are a study's `simulate` keys."""
-    progress, resumes = progress or Progress(), absolute(resume) if resume else None
+    progress, resumes = shown_by(progress), absolute(resume) if resume else None
     overrides = overrides_of(run_config) | ({"app_conf": app_conf} if app_conf else {})
     overrides |= {} if clients is None else {"clients": whole_number("clients", clients, 1, MOST_CLIENTS)}
     if app_conf and not scenario:
@@ -116,7 +117,7 @@ def run_simulation(
     changes = (
         changes_since(resumes, read_manifest(resumes, NAME_ONE), spec, resumes_anyway) if resumes else []
     )
-    with spec.files.copied(), backend:
+    with spec.files.copied(progress), backend:
         backend.start(1)
         if report:
             load_in_background()

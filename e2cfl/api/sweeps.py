@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
-from e2cfl.api.calls import Call, Location, absolute, calling, concluded
+from e2cfl.api.calls import Call, Location, absolute, calling, concluded, shown_by
 from e2cfl.api.reports import write_study
 from e2cfl.backends.base import Backend
 from e2cfl.backends.simulated.backend import SimulatedBackend
@@ -41,7 +41,7 @@ def sweep(
     progress: Progress | None = None,
 ) -> Study:
     """Run those of the study's trials that are not done yet, and write its tables and its report."""
-    progress = progress or Progress()
+    progress = shown_by(progress)
     with opened(absolute(study), output, backend, progress) as (design, folder, call):
         chosen, status, errors = _backend_for(design, folder, call, yes), "succeeded", []
         # First, so that an app which cannot be installed leaves the tables as they are.
@@ -116,7 +116,10 @@ def _run(sweep: Sweep, backend: Backend) -> None:
     searches = [Search(sweep, each) for each in design.combinations if design.study.file.search]
     planners: Sequence[Planner] = searches or [Grid(sweep)]
     load_in_background()
-    with design.request.files.copied() if any(each.left for each in planners) else nullcontext(), backend:
+    with (
+        design.request.files.copied(sweep.progress) if any(each.left for each in planners) else nullcontext(),
+        backend,
+    ):
         sweep.run(planners, backend)
     if searches:
         write_best(design, searches, folder)

@@ -100,16 +100,19 @@ def record_inputs(results: Results, spec: RunSpec) -> None:
     with interrupts.allowed():
         keep_inputs(spec.files.inputs, spec.scenario, results.folder)
         results.manifest.inputs = inputs_of(spec.files, spec.settings, None)
-        results.manifest.git, results.manifest.data = spec.files.git, outside_data(spec.settings.values())
+        results.manifest.git, results.manifest.data = spec.files.git, outside_data(spec.files, spec.settings)
     results.save()
 
 
 def review_inputs(results: Results, spec: RunSpec, attempt: Attempt) -> None:
-    """Forget the outside data that the run wrote itself, and fail a trial that an edit has reached."""
-    manifest, now = results.manifest, outside_data(results.manifest.data)
-    manifest.data = {path: digest for path, digest in manifest.data.items() if now.get(path) == digest}
+    """Fail a trial that an edit has reached."""
+    manifest, outside = results.manifest, spec.files.outside
+    edited = outside.note_changes(manifest.data)
+    if not attempt.is_trial:
+        manifest.data = {name: outside.digest_with_downloads(name) for name in manifest.data}
     read = {(each.root, each.path) for each in manifest.inputs if each.is_read}
-    if edited := [e.entry.path for e in spec.files.edited() if (e.entry.root, e.entry.path) in read]:
+    edited += [each.entry.path for each in spec.files.edited() if (each.entry.root, each.entry.path) in read]
+    if edited:
         text = f"{listing(edited, 3)} changed during the command, so the run may have read either version"
         if attempt.is_trial:
             manifest.phases[-1].status = "failed"

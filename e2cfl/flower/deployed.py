@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from e2cfl.deployment.journal import Journal
 from e2cfl.flower.federation import Federation, Site, federations_of
 from e2cfl.results.manifest import FederationEntry, Manifest
-from e2cfl.runtime.protocol import Event, Noted
+from e2cfl.runtime.protocol import Event, Noted, RoundAbandoned
 from e2cfl.scenario.machines import DEFAULT_PROVIDER
 from e2cfl.workflow.groupings import ResolvedEntry
 from e2cfl.workflow.render import RunVariables
@@ -37,6 +37,9 @@ def note_in_manifest(federations: Sequence[Federation], run: RunVariables, manif
         for notes in sorted(folder.glob("notes-*.jsonl")):
             host = notes.stem.removeprefix("notes-")
             for note in map(Event.decoded, notes.read_text(encoding="utf-8").splitlines()):
+                if isinstance(note, RoundAbandoned):
+                    manifest.unrecorded_failures = note.failed_replies
+                    continue
                 assert isinstance(note, Noted)
                 text = note.text if host == federation.server.name else f"{host}: {note.text}"
                 (warnings if note.is_warning else manifest.notes).append(text)

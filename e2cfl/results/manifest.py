@@ -164,7 +164,9 @@ class Manifest(BaseModel):
     inputs: list[Input] = []
     saw_reads: bool = False
     data: dict[str, str] = {}
-    """A digest of the sizes and dates under each outside path that a setting names."""
+    """A digest of the sizes and dates under each outside path that a setting or the code names."""
+    unrecorded_failures: int = 0
+    """The replies that failed in a round which the run's own failure cut short."""
     metrics: dict[str, tuple[int, str]] | None = None
     """For each metrics.jsonl, as the run ended: its number of lines, and their digest."""
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from e2cfl.errors import E2cflError
+from e2cfl.errors import E2cflError, UsageError
 from e2cfl.results.rounds import Metric, Training, metric_name, metrics_in
 from e2cfl.results.run import Run, read_run
 from e2cfl.results.sweep import Goal, SweepIndex, SweepTrial, read_sweep
@@ -43,7 +43,7 @@ class Study:
             row |= {"rounds": len(training.rounds) if training else None, "error": trial.error}
             if trial.status == "damaged":
                 row["rounds"] = self.known_rounds.get(trial.folder or "")
-            rows.append(row | {"failed_clients": training.failed if training else None})
+            rows.append(row | {"failed_clients": self._failed_replies(trial)})
         return rows
 
     @property
@@ -58,6 +58,8 @@ class Study:
         return self.table(self.index.goal).rows()
 
     def to_pandas(self, rows: Literal["trials", "rounds", "summary"] = "trials") -> Any:
+        if rows not in ("trials", "rounds", "summary"):
+            raise UsageError("rows", f"it cannot be {rows!r}", "give trials, rounds or summary")
         return import_extra("pandas", "pandas").DataFrame(getattr(self, rows))
 
     @property
@@ -84,6 +86,11 @@ class Study:
         # Without `run_config.` and `env.`, unless two keys would then be the same.
         short = [key.partition(".")[2] or key for key in keys]
         return table(short if len(set(short)) == len(short) else keys, list(groups.values()), goal)
+
+    def _failed_replies(self, trial: SweepTrial) -> int | None:
+        run, training = self.runs.get(trial.folder or ""), self.training_of(trial)
+        unrecorded = run.manifest.unrecorded_failures if run else 0
+        return training.failed + unrecorded if training else unrecorded or None
 
     @cached_property
     def _metrics(self) -> list[Metric]:

@@ -41,6 +41,8 @@ class SweepIndex(BaseModel):
     """The settings that each search has drawn, in order."""
     spent: dict[str, float] = {}
     """Estimated euros, by deployment."""
+    written: dict[str, str] = {}
+    """The size and date of each file that trials wrote outside their results."""
 
 
 def read_sweep(folder: Path) -> SweepIndex:
@@ -50,5 +52,5 @@ def read_sweep(folder: Path) -> SweepIndex:
             raise E2cflError(f"{folder} was written by a later e2cfl", "upgrade e2cfl")
         return SweepIndex.model_validate(data)
     except (OSError, ValueError, KeyError, TypeError) as error:
-        hint = 'replace its content with {"format": 1}, and run the sweep again: finished trials are kept'
+        hint = "remove that file, and run the sweep again: finished trials are kept"
         raise E2cflError(f"cannot read {folder / SWEEP}: {error}", hint) from error

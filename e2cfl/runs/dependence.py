@@ -11,7 +11,6 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from fnmatch import fnmatch
 from functools import cache
-from itertools import islice
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -19,14 +18,13 @@ from e2cfl.results.manifest import Input, Manifest
 from e2cfl.runs.inputs import InputFile
 from e2cfl.runs.snapshot import Snapshot
 from e2cfl.scenario.study import is_study
-from e2cfl.system.files import digest, walk_files
+from e2cfl.system.files import size_and_date
 
 _DOCUMENT = re.compile(
     r".*\.(md|rst|org|tex|bib|ipynb|pdf|png|jpe?g|gif|svg|eps|html|docx|pptx|log|sw.)|.*~|\.(ds_store|gitignore)"
     r"|(nohup|slurm-.*)\.out|\.e2c_env|(.*[-_ ])?(notes?|todo|readme|license)([-_ ].*)?(\.txt)?"
 )
 _CODE = (".py", ".yaml", ".yml", ".j2", ".sh", ".json")
-_MOST_OUTSIDE_FILES = 100_000
 
 
 def inputs_of(files: Snapshot, settings: Mapping[str, Any], read: set[Path] | None) -> list[Input]:
@@ -57,6 +55,8 @@ def changed_files(
         hashes = [old.sha256 if old else None, new.entry.sha256 if new else None]
         if hashes[0] == hashes[1] or (old and new and old.is_read is False):
             continue
+        if new and not old and files.outside.written.get(str(new.file)) == size_and_date(new.file):
+            continue
         words, path = _words([now[each] for each in read if each in now], settings), PurePath(key[1])
         if old and old.is_read is not None:
             counts = old.is_read or _is_named(key[1], words)
@@ -68,7 +68,7 @@ def changed_files(
         else:
             counts = _is_named(key[1], words) or not _is_document(new.file if new else Path(path))
         changes |= {"/".join(key): hashes} if counts else {}
-    outside = outside_data(earlier.data)
+    outside = {name: files.outside.digest_of(name) for name in earlier.data}
     return changes | {
         path: [old, outside.get(path)] for path, old in earlier.data.items() if outside.get(path) != old
     }
@@ -83,17 +83,11 @@ def have_same_files(one: Manifest, other: Manifest) -> bool:
     return has_same_data and all(hashes[0].get(key) == hashes[1].get(key) for key in read)
 
 
-def outside_data(values: Iterable[Any]) -> dict[str, str]:
-    """Digest the sizes and dates of the files under each value that is an absolute path."""
-    found = {}
-    for value in values:
-        if isinstance(value, str) and value.startswith(("/", "~/")) and value.strip("/~"):
-            with suppress(OSError, ValueError):
-                path = Path(value).expanduser()
-                files = [path] if path.is_file() else islice(walk_files(path, bool), _MOST_OUTSIDE_FILES)
-                if sizes := [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]:
-                    found[value] = digest(sizes)
-    return found
+def outside_data(files: Snapshot, settings: Mapping[str, Any]) -> dict[str, str]:
+    """Return a digest for each path outside the app's folder that its settings or its code name."""
+    code = [each.kept for each in files.inputs if each.kept and each.file.suffix == ".py"]
+    names = files.outside.named_by(settings, {text for each in code for text in _texts_in(each)})
+    return {name: files.outside.digest_of(name) for name in names}
 
 
 def _that_count(manifest: Manifest) -> list[Input]:
@@ -129,22 +123,27 @@ def _words(code: Iterable[InputFile], settings: Mapping[str, Any]) -> set[str]:
 @cache
 def _words_in(source: bytes, suffix: str) -> set[str]:
     """Return what could name a file: in Python, its strings and its imports."""
-    try:
-        nodes = list(ast.walk(ast.parse(source))) if suffix == ".py" else None
-    except (SyntaxError, ValueError):
-        nodes = None
-    if nodes is None:
+    if suffix != ".py" or not (nodes := _nodes_of(source)):
         return _split(source.decode(errors="replace"))
-    docstrings = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
-    texts = [
-        n.value
-        for n in nodes
-        if isinstance(n, ast.Constant) and isinstance(n.value, str) and id(n) not in docstrings
-    ]
+    texts = _texts_in(source)
     modules = [node.name for node in nodes if isinstance(node, ast.alias)]
     modules += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
     names = {part for text in texts for part in text.split("/") if part}
     return names | _split(" ".join(texts)) | {f"{part}.py" for each in modules for part in each.split(".")}
+
+
+@cache
+def _texts_in(source: bytes) -> list[str]:
+    nodes = _nodes_of(source)
+    docstrings = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
+    constants = [node for node in nodes if isinstance(node, ast.Constant) and id(node) not in docstrings]
+    return [node.value for node in constants if isinstance(node.value, str)]
+
+
+def _nodes_of(source: bytes) -> list[ast.AST]:
+    with suppress(SyntaxError, ValueError):
+        return list(ast.walk(ast.parse(source)))
+    return []
 
 
 def _split(text: str) -> set[str]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from e2cfl.results.manifest import GitState, Input
-from e2cfl.results.names import is_results_folder
+from e2cfl.results.names import MANIFEST, is_results_folder
 from e2cfl.runtime.common.app.contents import is_wanted
 from e2cfl.scenario.load import Scenario
 from e2cfl.system.cache import cache_folder
@@ -119,6 +119,6 @@ def file_hash(file: Path) -> str | None:
 
 def holds_inputs(folder: Path) -> bool:
     try:
-        return is_wanted(folder) and not is_results_folder(folder)
+        return is_wanted(folder) and not (is_results_folder(folder) and (folder / MANIFEST).exists())
     except OSError:
         return False

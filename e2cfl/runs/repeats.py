@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from e2cfl.results.manifest import Manifest
 from e2cfl.results.rounds import Training
@@ -14,7 +15,7 @@ from e2cfl.runs.recorded import recorded_settings
 from e2cfl.system.files import digest
 
 _SEED = re.compile(r"(env\.)?(random[-_]?)?seed", re.IGNORECASE)
-_INPUTS = "inputs"
+_INPUTS, _RESUMED = "inputs", "resumed"
 
 Settings = dict[str, str]
 
@@ -99,10 +100,17 @@ def _settings(run: Run, training: Training | None) -> Settings:
         # An app's own setting may have the name of one of ours.
         values[key if values.get(name, value) != value else name] = value
     if trial and trial.changes:
-        values["changed_on_resume"] = digest([[each["files"], each["settings"]] for each in trial.changes])[
-            :8
-        ]
+        values[_RESUMED] = _changes_in_words(trial.changes)
     return {key: str(value) for key, value in values.items() if key not in ("app_conf", "place")}
+
+
+def _changes_in_words(changes: Sequence[dict[str, Any]]) -> str:
+    words = []
+    for change in changes:
+        words += [f"{key.rpartition('.')[2]} was {old}" for key, (old, _) in change["settings"].items()]
+        words += [f"{Path(name).name} was {str(old)[:6]}" for name, (old, _) in change["files"].items()]
+        words += [f"losing {each}" for each in change.get("lacks", ())]
+    return "; ".join(words)
 
 
 def _label(name: str, settings: Settings, namesakes: Sequence[Settings]) -> str:
@@ -112,6 +120,12 @@ def _label(name: str, settings: Settings, namesakes: Sequence[Settings]) -> str:
     for key in sorted(keys, key=lambda key: key in ("virtual_hosts", "libraries", _INPUTS)):
         value = settings.get(key)
         if any(other.get(key) != value for other in rivals):
-            parts.append(value if value and key in ("", "kind") else f"{key}={value or 'unset'}")
+            parts.append(value if value and key in ("", "kind") else _named(key, value))
             rivals = [other for other in rivals if other.get(key) == value]
     return ", ".join(filter(None, parts))
+
+
+def _named(key: str, value: str | None) -> str:
+    if key == _RESUMED:
+        return f"resumed ({value})" if value else ""
+    return f"{key}={value or 'unset'}"

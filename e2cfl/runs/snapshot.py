@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -11,12 +12,14 @@ from pathlib import Path
 import filelock
 
 from e2cfl.errors import E2cflError
+from e2cfl.progress import Progress
 from e2cfl.results.manifest import GitState
 from e2cfl.runs.inputs import InputFile, git_state, holds_inputs, read_inputs
+from e2cfl.runs.outside import OutsideData
 from e2cfl.scenario.load import Scenario
 from e2cfl.scenario.problems import short_path
 from e2cfl.system.cache import cache_folder
-from e2cfl.system.files import private_folder, stamp_of, walk_files
+from e2cfl.system.files import private_folder, size_and_date, stamp_of, walk_files
 
 MOST_COPIED_BYTES = 4 * 10**9
 _LINKED_LEVELS = 3
@@ -28,6 +31,7 @@ class Snapshot:
         self.root: Path | None = None
         """While there is a copy, it lies below this at the folder's own path."""
         self._copies: dict[Path, str] = {}
+        self.outside = OutsideData(folder)
 
     @cached_property
     def inputs(self) -> list[InputFile]:
@@ -47,7 +51,7 @@ class Snapshot:
         return self.root / path.relative_to("/") if self.root and path.is_relative_to(self.folder) else path
 
     @contextmanager
-    def copied(self) -> Iterator[None]:
+    def copied(self, progress: Progress) -> Iterator[None]:
         parent = private_folder(cache_folder() / "snapshots")
         _remove_abandoned(parent)
         with (
@@ -60,7 +64,7 @@ class Snapshot:
                 try:
                     yield
                 finally:
-                    self._return_outputs()
+                    self._return_outputs(progress)
             finally:
                 self.root = None
 
@@ -94,7 +98,7 @@ class Snapshot:
                     raise E2cflError(message, "run the command again, once nothing writes to that file")
                 # The kernel notes the first read after this, unless the disk is mounted with `noatime`.
                 os.utime(copy, ns=(0, each.file.stat().st_mtime_ns))
-                self._copies[each.file] = _written(copy)
+                self._copies[each.file] = size_and_date(copy)
         # An app may reach for what is no input, such as ../data or an earlier run's model.
         folders = {
             folder for each in own for folder in each.file.parents if folder.is_relative_to(self.folder)
@@ -106,20 +110,22 @@ class Snapshot:
                     if path.name != "__pycache__" and not os.path.lexists(link):
                         link.symlink_to(path)
 
-    def _return_outputs(self) -> None:
-        """Give the user what the app has written into its own folder, unless they have edited that file."""
+    def _return_outputs(self, progress: Progress) -> None:
+        """Give the user what the app has written into its own folder."""
         copy, stamps = self.place_of(self.folder), {each.file: each.stamp for each in self.inputs}
         for file in walk_files(copy, holds_inputs):
-            original = self.folder / file.relative_to(copy)
-            is_new = not file.is_symlink() and self._copies.get(original) != _written(file)
-            if is_new and stamp_of(original) == stamps.get(original, ""):
-                with suppress(OSError):
-                    original.parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copy2(file, original)
-
-
-def _written(file: Path) -> str:
-    return f"{file.stat().st_size} {file.stat().st_mtime_ns}"
+            target = original = self.folder / file.relative_to(copy)
+            if file.is_symlink() or self._copies.get(original) == size_and_date(file):
+                continue
+            if stamp_of(original) != stamps.get(original, ""):
+                target = original.with_name(f"{original.name}.from-{time.strftime('%Y%m%d-%H%M%S')}")
+                progress.warn(f"{short_path(original)} has changed too, so the app's is in {target.name}")
+            try:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(file, target)
+                self.outside.written[str(target)] = size_and_date(target)
+            except OSError as error:
+                progress.warn(f"the app wrote {short_path(original)}, which cannot be kept: {error.strerror}")
 
 
 def _remove_abandoned(parent: Path) -> None:

@@ -190,6 +190,11 @@ class RoundEnded(Event):
 
 
 @dataclass
+class RoundAbandoned(Event):
+    failed_replies: int
+
+
+@dataclass
 class LacksNodes(Event):
     """A strategy waits for more clients than it sees."""
 

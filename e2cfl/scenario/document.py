@@ -26,7 +26,7 @@ class _AnsibleLoader(yaml.CSafeLoader):
 
 
 class _SettingsLoader(yaml.CSafeLoader):
-    """Keeps `1:00:00` and dates as written, where YAML 1.1 would make 3600 and a timestamp."""
+    """Keeps `1:00:00` and dates as written, and reads `010` as 10. YAML 1.1 makes 3600, a timestamp and 8."""
 
 
 def _tagged(loader: Any, node: Any) -> Tagged:
@@ -36,6 +36,8 @@ def _tagged(loader: Any, node: Any) -> Tagged:
 
 
 def _number_unless_clock(loader: Any, node: Any) -> Any:
+    if node.value.isdecimal():
+        return int(node.value)
     return node.value if ":" in node.value else yaml.CSafeLoader.yaml_constructors[node.tag](loader, node)
 
 

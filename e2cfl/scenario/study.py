@@ -18,7 +18,7 @@ from e2cfl.scenario.load import FILES
 from e2cfl.scenario.problems import InvalidScenario, Position, Problem, refusal
 from e2cfl.scenario.section import Count, Many, Section
 from e2cfl.scenario.simulation import MOST_CLIENTS, SimulateSection
-from e2cfl.scenario.written import as_written, comma_problems, yaml_value
+from e2cfl.scenario.written import as_written, comma_problems, unbracketed_problems, yaml_value
 
 MOST_TRIALS = 10_000
 Place = Literal["simulate", "local", "deploy"]
@@ -209,7 +209,7 @@ def read_study(path: Path) -> WrittenStudy:
     if not path.is_file():
         raise refusal(Position(path), "missing-file", "there is no such file", "name a study's YAML file")
     document = read_document(path)
-    if commas := list(comma_problems(document)):
+    if commas := [*comma_problems(document), *unbracketed_problems(Where(document) / "vary")]:
         raise InvalidScenario(commas)
     read = validate_with_recovery(StudyFile, _with_texts(document.data, Where(document)), Where(document))
     problems = [*document.problems, *read.problems]

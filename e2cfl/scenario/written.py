@@ -15,6 +15,8 @@ class Written(str):
     """A value's own text, for a setting whose type only the app knows. `value` is what YAML makes of it."""
 
     value: Any
+    may_be_half = False
+    """It stands in a list such as `[0,1,0,5]`, which may hold decimal commas."""
 
 
 def as_written(data: Any, where: Where, has_lists: bool = False) -> Any:
@@ -22,12 +24,32 @@ def as_written(data: Any, where: Where, has_lists: bool = False) -> Any:
     if isinstance(data, dict):
         return {key: as_written(value, where / str(key), has_lists) for key, value in data.items()}
     if isinstance(data, list) and has_lists:
-        return [as_written(item, where / index) for index, item in enumerate(data)]
+        items = [as_written(item, where / index) for index, item in enumerate(data)]
+        if _may_hold_decimal_commas(where.node) and isinstance(items[0], Written):
+            items[0].may_be_half = True
+        return items
     if not isinstance(data, int | float) or not isinstance(where.node, yaml.ScalarNode):
         return data
     written = Written(where.node.value)
     written.value = data
     return written
+
+
+def _may_hold_decimal_commas(node: Any) -> bool:
+    items = node.value if isinstance(node, yaml.SequenceNode) else []
+    if len(items) % 2 or not all(_may_be_one_number(*pair) for pair in pairwise(items)):
+        return False
+    return all(each.value.isdecimal() for each in items) and any(each.value == "0" for each in items[::2])
+
+
+def unbracketed_problems(table: Where) -> Iterator[Problem]:
+    """Find `key: a, b`, which is one text."""
+    for _, node in table.node.value if isinstance(table.node, yaml.MappingNode) else ():
+        if isinstance(node, yaml.ScalarNode) and not node.style and ", " in node.value:
+            message = f"'{node.value}' may be several values, or one text"
+            hint = f"write [{node.value}], or put it in quotes"
+            position = position_of_mark(table.document.file, node.start_mark)
+            yield Problem(position, "ambiguous-value", message, hint)
 
 
 def yaml_value(value: Any) -> Any:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from e2cfl.errors import E2cflError, counted, listing
+from e2cfl.errors import E2cflError, listing
 from e2cfl.runtime.common.app.run_config import as_text
 from e2cfl.scenario.problems import short_path
 from e2cfl.scenario.study import Settings
@@ -41,7 +41,7 @@ def write_best(design: Design, searches: Sequence[Search], folder: Path) -> None
     )
     write_atomically(folder / BEST, f"# The best settings that the search has found.\n{text}", mode=0o644)
     for each in winners:
-        mark = f", though {counted(each.failed_replies, 'client')} failed" if each.failed_replies else ""
+        mark = f", though {each.failed_replies:,} of its replies failed" if each.failed_replies else ""
         progress.note(f"Best: {written(each.settings)}, with {each.value:.4g}{mark}")
     progress.note(f"To run the best again, on any backend: e2cfl sweep {short_path(folder / BEST)}")
 

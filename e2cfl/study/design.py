@@ -51,13 +51,20 @@ class Design:
                 raise UnknownKey(
                     f"'{key}' reaches no app", "the scenario has no `flower` entry: use `env.` keys"
                 )
+            if (
+                isinstance(value, Written)
+                and value.may_be_half
+                and type(self.apps[0].defaults.get(name)) is float
+            ):
+                hint = "write numbers like 0.5, and put a space after each comma between values"
+                raise E2cflError("these commas may part values, or belong to numbers", hint)
             try:
                 return [app.typed({name: value})[name] for app in self.apps][-1]
             except E2cflError as error:
                 is_known = all(name in app.defaults for app in self.apps)
                 raise (E2cflError if is_known else UnknownKey)(error.message, error.hint) from None
         if key == "clients":
-            value = yaml_value(value)
+            value = int(value) if str(value).isdecimal() else yaml_value(value)
             if type(value) not in (int, float) or value % 1 or not 1 <= value <= MOST_CLIENTS:
                 raise E2cflError(
                     f"{value!r} is no number of clients", f"write one from 1 to {MOST_CLIENTS:,}"

@@ -34,6 +34,7 @@ class SweepFolder:
         self._attempts: dict[str, list[tuple[Path, Manifest]]] = {}
         """By identity, the latest first."""
         self._known_rounds: dict[str, int] = {}
+        self._latest_settings: dict[str, Settings | None] = {}
 
     @property
     def spent(self) -> dict[str, float]:
@@ -42,9 +43,8 @@ class SweepFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Take the folder for this command. A killed process frees it."""
-        if not (self.path / SWEEP).exists() and (
-            taken := [n for n in _OWN_NAMES if (self.path / n).exists()]
-        ):
+        is_ours = (self.path / SWEEP).exists() or any(self.path.glob(f"{_TRIALS}/*/*/{MANIFEST}"))
+        if not is_ours and (taken := [name for name in _OWN_NAMES if (self.path / name).exists()]):
             message = (
                 f"{short_path(self.path)} is no sweep's folder, and a sweep would replace its {taken[0]}"
             )
@@ -72,6 +72,8 @@ class SweepFolder:
             with suppress(E2cflError):
                 manifests.append((file.parent, read_manifest(file.parent, "")))
         for folder, manifest in sorted(manifests, key=lambda each: each[1].started, reverse=True):
+            if manifest.trials and manifest.status == "succeeded":
+                self._latest_settings.setdefault(folder.parent.name, manifest.trials[0].settings)
             # Release 0.1 took the fingerprint from a trial whose files were edited while it ran.
             if manifest.trials and manifest.trials[0].fingerprint:
                 with suppress(E2cflError, OSError, ValueError):
@@ -83,7 +85,7 @@ class SweepFolder:
         runs, changed = [], list[str]()
         for folder, manifest in self._attempts.get(spec.identity, []):
             changes = [
-                name.partition("/")[2] if name[0] not in "/~" else name
+                name.removeprefix("artifacts/").removeprefix("scenario/")
                 for name in changed_files(manifest, spec.files, spec.settings)
             ]
             simulation = manifest.simulation
@@ -95,13 +97,20 @@ class SweepFolder:
                 changes.append("the number of workers")
             if not changes:
                 runs.append(read_run(folder, self._known_rounds.get(str(folder.relative_to(self.path)), 0)))
-            elif manifest.status == "succeeded":
-                changed = changed or changes
+            elif manifest.status == "succeeded" and (not changed or len(changes) < len(changed)):
+                changed = changes
         return runs, changed
+
+    def changed_settings(self, name: str, spec: RunSpec) -> list[str]:
+        """Return the settings in which the spec differs from the latest run of the trial with that name."""
+        earlier, now = self._latest_settings.get(name), spec.settings
+        return [key for key in earlier | now if earlier.get(key) != now.get(key)] if earlier else []
 
     def save(self) -> None:
         with self._lock:
-            write_atomically(self.path / SWEEP, self.index.model_dump_json(indent=1) + "\n", mode=0o644)
+            # Another trial's thread may be adding to it.
+            index = self.index.model_copy(update={"written": dict(self.index.written)})
+            write_atomically(self.path / SWEEP, index.model_dump_json(indent=1) + "\n", mode=0o644)
 
     def note_spending(self, deployment: str, euros: float) -> None:
         if euros or deployment in self.index.spent:

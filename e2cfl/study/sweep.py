@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from e2cfl.backends.base import Attempt, Backend
 from e2cfl.errors import counted, listing
 from e2cfl.flower.checkpoints import is_resumable
-from e2cfl.results.rounds import metrics_in
+from e2cfl.results.rounds import metric_name, metrics_in
 from e2cfl.results.run import Run, read_run
 from e2cfl.results.sweep import SweepTrial
 from e2cfl.runs.spec import RunSpec
@@ -21,6 +21,8 @@ from e2cfl.study.design import Design
 from e2cfl.study.folder import SweepFolder, trial_name
 from e2cfl.study.trial_progress import TrialProgress
 from e2cfl.system import interrupts
+
+_IN_WORDS = {"libraries": "the app's libraries", "virtual_hosts": "the devices or links"}
 
 
 @dataclass(eq=False, kw_only=True)
@@ -57,6 +59,7 @@ class Sweep:
         """What has changed since trials that had succeeded."""
         self._names: dict[str, str] = {}
         index, path = folder.index, design.study.path
+        design.request.files.outside.written = index.written
         index.name = path.parent.name if path.stem.lower() in ("study", "sweep") else path.stem
         index.backend, index.goal, index.keys, index.trials = (
             design.request.place,
@@ -89,7 +92,8 @@ class Sweep:
         elif listed.status == "damaged":
             self.progress.warn(f"{listed.name} runs again: {listed.error}")
         if not trial.is_done:
-            self.changed |= dict.fromkeys(changed)
+            keys = [] if runs else changed or self.folder.changed_settings(listed.name, spec)
+            self.changed |= dict.fromkeys(_IN_WORDS.get(key, key) for key in keys)
         return trial
 
     def run(self, planners: Sequence[Planner], backend: Backend) -> None:
@@ -173,15 +177,14 @@ class Sweep:
         if listed.status == "failed":
             outcome = f"failed: {listed.error.strip().splitlines()[-1][:200]}" if listed.error else "failed"
         elif listed.status == "succeeded":
-            figures = [
-                f"{metric[1]}={each.last(metric):.4g}"
-                for each in trainings
-                for metric in metrics_in([each])[:2]
-            ]
-            outcome = " ".join(
-                figures
-                + [f"({each.failed:,} of {each.asked:,} replies failed)" for each in trainings if each.failed]
-            )
+            figures = []
+            for each in trainings:
+                shown = metrics_in([each])[:2]
+                has_twins = len({name for _, name in shown}) < len(shown)
+                figures += [f"{metric_name(m) if has_twins else m[1]}={each.last(m):.4g}" for m in shown]
+                if each.failed:
+                    figures.append(f"({each.failed:,} of {each.asked:,} replies failed)")
+            outcome = " ".join(figures)
         done = Counter(each.status for each in self.folder.index.trials)
         title = f"{done['succeeded'] + done['pruned']}/{size} {listed.name}"
         self.progress.task(title, outcome, seconds, not trial.is_done)

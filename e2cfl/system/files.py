@@ -52,3 +52,11 @@ def stamp_of(file: Path) -> str:
         status = file.stat()
         return f"{status.st_dev} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
     return ""
+
+
+def size_and_date(file: Path) -> str:
+    """Unlike `stamp_of`, a copy that keeps the file's date has the same."""
+    with suppress(OSError):
+        status = file.stat()
+        return f"{status.st_size} {status.st_mtime_ns}"
+    return ""

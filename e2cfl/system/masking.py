@@ -16,7 +16,7 @@ from urllib.parse import quote, quote_plus, unquote
 MASK = "MASKED_"
 
 _SECRET_NAME = re.compile(
-    r"(passw(or)?d|passphrase|secret|credentials?|(api|access|secret|private|account)[-_.]?key"
+    r"(passw(or)?d|passphrase|secret|credentials?|(api|access|secret|private|account|ssh)[-_.]?key"
     r"|(?P<token>token))\d*$",
     re.I,
 )
@@ -24,8 +24,11 @@ _MAYBE_SECRET_NAME = re.compile(r"key|token|secret|pass|auth(?!or)|credential", 
 _RANDOM = re.compile(
     r"(?=[a-zA-Z]*\d)(?=\d*[a-zA-Z])[a-zA-Z\d]{16,}|(?:[a-z]{1,3}[A-Z]{1,3}){5}|[\da-f]{8}(-[\da-f]{4}){3}-"
 )
-_WORDS = re.compile(r"[^\W\d_]+([ _./-][^\W\d_]+)*")
-_ORDINARY = re.compile(rf"{_WORDS.pattern}[_-]?\d{{0,4}}|[\d.]+|.{{,7}}")
+_ORDINARY = re.compile(r"[^\W\d_]+([ _./-][^\W\d_]+)?[_-]?\d{0,4}|[\d.]+|.{,7}")
+_SAYS_SECRET = re.compile(r".(secret|passw)|(secret|passw(or)?d).|PRIVATE KEY", re.I)
+_OF_A_TOKENIZER = re.compile(
+    r"(pad|padding|[be]os|unk|mask|cls|sep|special|start|end|stop|target)[-_.]token", re.I
+)
 # A switch, a tokenizer's token, or what stands for a secret that is filled in later.
 _NO_SECRET = re.compile(
     rf"true|false|none|null|auto|default|(en|dis)abled|.{{,3}}|[<\[].*[>\]]|\$[{{A-Z(].*|.*{{.*}}.*|{MASK}.*"
@@ -96,7 +99,9 @@ class Secrets:
 
 
 def is_ordinary(value: str) -> bool:
-    return len(value) <= _LONGEST_ORDINARY and bool(_ORDINARY.fullmatch(value)) and not is_random(value)
+    if len(value) > _LONGEST_ORDINARY or is_random(value) or _SAYS_SECRET.search(value):
+        return False
+    return bool(_ORDINARY.fullmatch(value))
 
 
 def is_random(value: str) -> bool:
@@ -114,12 +119,11 @@ def secrets_in(name: str, value: str, by_loose_name: bool = False) -> list[tuple
     value, found = value.strip(), list[str]()
     if named := _SECRET_NAME.search(name):
         # Language models have tokens too.
-        found += (
-            []
-            if named["token"] and re.fullmatch(rf"{_WORDS.pattern}|\d+", value) and is_ordinary(value)
-            else [value]
-        )
-    elif by_loose_name and _MAYBE_SECRET_NAME.search(name) and (is_random(value) or "PRIVATE KEY" in value):
+        if not (named["token"] and (value.isdecimal() or _OF_A_TOKENIZER.search(name))):
+            found.append(value)
+    elif (
+        by_loose_name and _MAYBE_SECRET_NAME.search(name) and (is_random(value) or _SAYS_SECRET.search(value))
+    ):
         found.append(value)
     passwords = [each for match in _URL_PASSWORD.finditer(value) for each in (match[2], unquote(match[2]))]
     pairs = [*((name, each) for each in found), *(("PASSWORD", each) for each in passwords)]

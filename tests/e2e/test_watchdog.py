@@ -89,7 +89,7 @@ def test_when_results_cannot_be_fetched_it_powers_off_and_keeps_the_disks(accoun
     eventually(lambda: accounts.status("ours")[0]["state"] == "powered-off" and has_left(accounts))
     assert [server.state for server in accounts.held("server")] == ["stopped"]
     [volume] = accounts.held("volume")
-    assert "powered off at the deadline" in accounts.run("status", "ours").stdout
+    assert "The servers are powered off" in accounts.run("status", "ours").stdout
 
     accounts.scenario("ours", LAYERS)
     accounts.run("deploy", "ours", watchdog=True)

@@ -62,11 +62,19 @@ def test_only_steady_growth_is_told(megabytes, warns):
     assert any(watch.warning_after_round(size * 10**6) for size in megabytes) == warns
 
 
-def test_a_containers_limits_count(tmp_path, monkeypatch):
-    (inner := tmp_path / "job").mkdir()
-    files = {"cpu.max": "50000 100000", "memory.max": "1000", "memory.stat": "anon 300\nfile 600"}
-    for name, text in (files | {"job/cpu.max": "max 100000", "job/memory.max": "max"}).items():
+CGROUP_V2 = {"cpu.max": "50000 100000", "memory.max": "1000", "memory.stat": "anon 300\nfile 600"}
+CGROUP_V2 |= {"job/cpu.max": "max 100000", "job/memory.max": "max", "own": "0::/job"}
+CGROUP_V1 = {"cpu,cpuacct/job/cpu.cfs_quota_us": "50000", "cpu,cpuacct/job/cpu.cfs_period_us": "100000"}
+CGROUP_V1 |= {"memory/job/memory.limit_in_bytes": "1000", "memory/job/memory.stat": "rss 1\ntotal_rss 300"}
+CGROUP_V1 |= {"own": "4:memory:/job/step\n3:cpu,cpuacct:/job\n1:name=systemd:/"}
+
+
+@pytest.mark.parametrize("files", [CGROUP_V2, CGROUP_V1])
+def test_a_containers_or_a_jobs_limits_count(tmp_path, monkeypatch, files):
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(machine, "_groups", lambda: [inner, tmp_path])
+    monkeypatch.setattr(machine, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(machine, "_OWN_GROUPS", tmp_path / "own")
 
     assert (machine.cpus(), machine.free_bytes()) == (1, 700)

@@ -20,7 +20,7 @@ def test_a_direction_is_known_or_left_open(names, expected):
 
 @pytest.mark.slow
 def test_failed_replies_fail_a_trial_or_mark_it_everywhere(ledger):
-    ledger.study(vary={"run_config.broken": [0, 1, 2, 3]}, fixed={"run_config.evaluates": True}, target=2)
+    ledger.study(vary={"run_config.broken": [0, 1, 2, 3, 4]}, fixed={"run_config.evaluates": True}, target=2)
 
     with pytest.raises(e2cfl.RunFailed, match="Most train replies were errors: 9 of 12") as raised:
         ledger.call(paper=True)
@@ -31,16 +31,18 @@ def test_failed_replies_fail_a_trial_or_mark_it_everywhere(ledger):
         ("succeeded", 3),
         ("succeeded", 6),
         ("failed", 9),
+        ("failed", 4),
     ]
     assert [row["accuracy"] for row in ledger.rows("report-files/table.csv")] == [
         "3.00",
         "3.00†",
         "3.00†",
         "",
+        "",
     ]
     latex = (study.folder / "paper/table.tex").read_text()
     assert latex.count(r"$3.00$\textsuperscript{\dag}") == 2 and "3 of 24" in latex
-    assert "failed replies: 3" in (study.folder / "report.html").read_text()
+    assert "broken=1†" in (study.folder / "report.html").read_text()
     # Two rounds. A client gets a model and the round's number, and returns it with its count.
     traffic = [
         (row["bytes_down_to_target_mean"], row["bytes_up_to_target_mean"]) for row in study.summary[:2]

@@ -115,7 +115,7 @@ HUNDRED = list(range(1, 101))
         ("clients: 2\nvary:\n  run_config.rl: [1]", "study.yaml:4:3", "no setting 'rl'"),
         ("clients: 2\nvary:\n  lr: [1]", "study.yaml:4:3", "did you mean 'run_config.lr'"),
         ("clients: 2\nvary:\n  run_config:\n    lr: [1, fast]", "study.yaml:5:13", "write it like 0.5"),
-        ("clients: 2\nvary:\n  run_config.lr: 0.1, 0.2", "study.yaml:4:18", "write it like 0.5"),
+        ("clients: 2\nvary:\n  run_config.lr: 0.1, 0.2", "study.yaml:4:18", "write [0.1, 0.2]"),
         ("clients: 2\nvary:\n  run_config.lr: []", "study.yaml:4:18", "is empty"),
         ("clients: 2\nseed: [1]", "study.yaml:3:1", "did you mean 'seeds'"),
         ("clients: 2\nseeds: [-1]", "study.yaml:3:9", "greater than or equal to 0"),
@@ -167,3 +167,16 @@ def test_trials_that_differ_have_names_that_differ_and_stay_in_their_folder():
     names = [trial_name({"run_config.k": each}, 0) for each in values]
     assert len({*names}) == len(values) and all("/" not in name and len(name) < 100 for name in names)
     assert trial_name({"run_config.lr": 0.1, "env.rate": "1mbit"}, 2) == "lr-0.1_rate-1mbit_seed-2"
+
+
+def test_first_zeros_make_no_octal_number(write):
+    design, _ = check_study(write("vary: {clients: [005, 08, 010]}\nseeds: [007, 08, 010]"))
+    assert ([each["clients"] for each in design.combinations], design.seeds) == ([5, 8, 10], [7, 8, 10])
+
+
+@pytest.mark.parametrize(
+    "line", ["run_config.lr: [0,1,0,5]", "run_config.lr: [0,5]", "run_config.strategy: a, b"]
+)
+def test_commas_that_may_mean_two_things_are_refused(write, line):
+    with pytest.raises(InvalidScenario, match="may"):
+        check_study(write(f"clients: 2\nvary:\n  {line}"))

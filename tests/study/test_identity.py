@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 
 import e2cfl
+from e2cfl.progress import Progress
 from e2cfl.results.manifest import Manifest
 from e2cfl.runs import inputs
 from e2cfl.runs.dependence import changed_files, inputs_of
+from e2cfl.runs.outside import OutsideData
 from e2cfl.runs.snapshot import Snapshot
 
 SOURCE = """
@@ -75,7 +77,7 @@ def test_a_snapshot_keeps_edits_out_reaches_its_neighbours_and_returns_outputs(t
     write(tmp_path, {"app/code.py": "old", "app/large.bin": "x" * 100, "data/a.csv": "1"})
     monkeypatch.setattr("e2cfl.runs.snapshot.MOST_COPIED_BYTES", 50)
     files = Snapshot(None, tmp_path / "app")
-    with files.copied():
+    with files.copied(Progress()):
         copy = files.place_of(tmp_path / "app")
         write(tmp_path, {"app/code.py": "new", "app/large.bin": "y"})
         write(copy, {"cache/model.pt": "weights"})
@@ -148,3 +150,45 @@ def test_runs_on_other_data_are_not_averaged_and_a_resume_notices_other_code(led
         if each.path == "offset.txt"
     ]
     assert change["files"] == {"artifacts/offset.txt": hashes}
+
+
+def test_data_outside_the_app_counts_unless_the_trials_wrote_it(tmp_path):
+    write(tmp_path, {"app/a.py": "", "data/old.csv": "1", "out/model": ""})
+    data, settings = (
+        tmp_path / "data",
+        {"run_config.root": "../data", "run_config.out-dir": str(tmp_path / "out")},
+    )
+    first = OutsideData(tmp_path / "app")
+    assert first.named_by(settings, ["/tmp", "/proc/meminfo", "/no/such", "../", str(data)]) == [
+        "../data",
+        str(data),
+    ]
+
+    def next_commands_digest():
+        later = OutsideData(tmp_path / "app")
+        later.written = first.written
+        return later.digest_of("../data")
+
+    before = first.digest_of("../data")
+    write(data, {"download.bin": "x", "old.lock": ""})
+    assert first.note_changes(["../data"]) == [] and next_commands_digest() == before
+    write(data, {"download.bin": "another"})
+    assert next_commands_digest() != before
+
+    write(data, {"old.csv": "22"})
+    os.utime(data / "old.csv", (2e9, 1e9))
+    assert first.note_changes(["../data"]) == [str(data / "old.csv")]
+
+
+@pytest.mark.slow
+def test_what_the_app_writes_beside_itself_runs_nothing_again_and_data_in_its_cache_does(ledger):
+    write(ledger.artifacts, {".cache/more": "1"})
+    new = '(HERE / "final.npy").touch()\n    offset = float((HERE / ".cache/more").read_text()) + sum('
+    ledger.edit("ledger.py", "offset = sum(", new)
+    for _ in range(2):
+        assert ledger.study(clients=1).call().trials[0]["server.accuracy"] == 4
+    assert len(ledger.attempts) == 1 and (ledger.artifacts / "final.npy").exists()
+
+    write(ledger.artifacts, {".cache/more": "20"})
+    (ledger.output / "e2cfl-sweep.json").unlink()
+    assert ledger.call().trials[0]["server.accuracy"] == 23

@@ -51,7 +51,7 @@ def test_it_gives_the_same_model_once_the_app_and_its_own_dependency_are_gone(la
 
     assert outcome_of(folder_of(done)) == outcome_of(first) and folder_of(done).parent.name == "again"
     assert "Every metric is the same in all 4 rounds" in done.stderr
-    assert "The same, byte for byte: model.npy" in done.stderr
+    assert "The same, byte for byte: last-client.txt, model.npy" in done.stderr
     manifest = manifest_of(first)
     assert manifest["git"] == {"commit": commit, "dirty": True}
     assert manifest["simulation"]["hardware"]["cpus"] >= 1
@@ -72,4 +72,4 @@ def test_it_gives_the_same_model_once_the_app_and_its_own_dependency_are_gone(la
 
 def test_it_says_how_a_run_with_no_seed_differs(lab):
     told = lab.run("rerun", folder_of(lab.simulate())).stderr
-    assert "server.distance ended at" in told and "Files that differ: model.npy" in told and "no seed" in told
+    assert "server.distance ended at" in told and "Files that differ: last-client.txt, model.npy" in told and "no seed" in told

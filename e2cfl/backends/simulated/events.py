@@ -83,6 +83,8 @@ class EventFollower:
                 if not process.was_interrupted and self._should_stop and self._should_stop(event.line):
                     self._was_stopped_early = True
                     process.interrupt()
+            case protocol.RoundAbandoned():
+                manifest.unrecorded_failures = event.failed_replies
             case protocol.Planned():
                 simulation.planned_rounds = event.rounds
             case protocol.Noted(text, is_warning=True):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from e2cfl.reporting.drawing.figure import COLOURS, Axis
 from e2cfl.reporting.drawing.lines import Curve, LineChart, Sample
+from e2cfl.reporting.study.summary import FAILED_MARK
 from e2cfl.reporting.text import BYTES, TIME
 from e2cfl.results.rounds import Metric, Round, time_name
 from e2cfl.results.table import Cost, Group, Table, rounds_so_far, seconds_so_far, training_bytes
@@ -33,7 +34,7 @@ def curve_of(
         Sample(spent, value.mean, value.mean - (value.deviation or 0), value.mean + (value.deviation or 0))
         for spent, value in group.curve(value_of, cost).values()
     ]
-    mark = f" (failed replies: {group.failed_replies:,})" if group.failed_replies else ""
+    mark = FAILED_MARK if group.failed_replies else ""
     return Curve((label + mark).strip(), samples, style)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..common.files import say
 from ..common.formats.round_log import DETAIL, append_round, plain_line, summary_of
-from ..protocol import Event, Failed, LacksNodes, Noted, RoundEnded
+from ..protocol import Event, Failed, LacksNodes, Noted, RoundAbandoned, RoundEnded
 from .home import Side
 
 LOADING = f"{DETAIL} e2cfl loads the app"
@@ -14,9 +14,10 @@ LOADING = f"{DETAIL} e2cfl loads the app"
 _WAITING_GAP_SECONDS = 30
 
 
-def tell(notes: Path, note: Noted) -> None:
+def tell(notes: Path, note: Noted | RoundAbandoned) -> None:
     """Print it, and keep it in the file for the manifest."""
-    say(f"warning: {note.text}" if note.is_warning else note.text)
+    if isinstance(note, Noted):
+        say(f"warning: {note.text}" if note.is_warning else note.text)
     with notes.open("ab") as file:
         file.write(note.encoded())
 
@@ -66,7 +67,7 @@ class LogFollower:
                         say(summary_of(event.line))
                 case LacksNodes():
                     self._waiting = (self._waiting or [now])[0], now
-                case Noted():
+                case Noted() | RoundAbandoned():
                     tell(self._notes, event)
                 case Failed():
                     self.failure = self.failure or event.text

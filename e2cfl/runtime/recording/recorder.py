@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from ..common.errors import RunError
-from ..protocol import Event, Failed, Noted, Planned, Quorum, Resumed, RoundEnded
+from ..protocol import Event, Failed, Noted, Planned, Quorum, Resumed, RoundAbandoned, RoundEnded
 from .failures import Failures
 from .round import Round
 from .values import KINDS, kind_of, measure, plain
@@ -179,6 +179,8 @@ class Recorder:
             errors = [error for stage in current.stages.values() for error in stage.errors] if current else []
             if current and current.is_complete:
                 self._emit(RoundEnded(self._line_of(current)))
+            else:
+                self._abandon(current)
             return "".join(errors[:1])
 
     def _begin(self, number: int, follows_strategy: bool) -> Round:
@@ -211,7 +213,12 @@ class Recorder:
             if failure := self.failures.quorum_failure(current, kind):
                 self.fail(failure)
 
+    def _abandon(self, current: Round | None) -> None:
+        if current and (failed := sum(stage.failed for stage in current.stages.values())):
+            self._emit(RoundAbandoned(failed))
+
     def fail(self, failure: str) -> None:
+        self._abandon(self._round)
         self._round = None
         # Told first, since the app may catch the exception.
         self._emit(Failed(failure))

@@ -66,7 +66,7 @@ the usage policy:
   gives: warning[usage-policy] 09:00
 a rented machine with no deadline:
   layers: {"walltime: 1:00:00": "«job_name: a¦walltime: 1:00»"}
-  gives: warning[no-deadline] bills until
+  gives: warning[no-deadline] would bill without end
   at: scalewayinstances
 a testbed that is not supported:
   layers: {"layers:": "  «iotlab: {cluster: grenoble}¦»\nlayers:"}
