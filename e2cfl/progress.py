@@ -16,6 +16,9 @@ class Progress:
     def waiting(self, detail: str) -> None:
         """What the current step is waiting for now."""
 
+    def advanced(self, done: int, total: int, expected_end: float | None) -> None:
+        """How far the current step has come, and when it may end, in Unix time."""
+
     def note(self, text: str) -> None:
         """A line worth keeping on the screen."""
 
@@ -36,4 +39,8 @@ class Progress:
 
     def confirm(self, question: str) -> bool | None:
         """Ask for a yes or no. Return None if there is nobody to ask."""
+        return None
+
+    def ask(self, prompt: str) -> str | None:
+        """Read a line for a debugger. Return None if there is nobody to ask."""
         return None

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
+from rich.cells import cell_len
+
 from e2cfl.scenario.problems import short_path
 
 
@@ -15,7 +17,10 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
         for index, title in enumerate(header)
         if any(row[index] for row in rows)
     ]
-    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
+    padded = []
+    for column in columns:
+        width = max(map(cell_len, column))
+        padded.append([cell + " " * (width - cell_len(cell)) for cell in column])
     return "\n".join("  ".join(cells).rstrip() for cells in zip(*padded, strict=True))
 
 
@@ -32,6 +37,15 @@ def moment(when: datetime) -> str:
     hours, rest = divmod(round(abs(minutes)), 60)
     span = f"{hours} h {rest:02} min" if hours else f"{rest} min"
     return f"{when.astimezone():%Y-%m-%d %H:%M %Z} ({f'in {span}' if minutes >= 0 else f'{span} ago'})"
+
+
+def time_left(end: float) -> str:
+    """Say roughly how long it is until that Unix time."""
+    seconds = max(end - datetime.now(UTC).timestamp(), 1)
+    if seconds < 100:
+        return f"about {seconds:.0f} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"about {hours} h {minutes:02} min" if hours else f"about {minutes} min"
 
 
 def command_for(verb: str, scenario_dir: Path, rehearsal: bool = False) -> str:

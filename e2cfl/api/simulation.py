@@ -1,6 +1,7 @@
 """One simulation."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -117,7 +118,8 @@ def run_simulation(
     changes = (
         changes_since(resumes, read_manifest(resumes, NAME_ONE), spec, resumes_anyway) if resumes else []
     )
-    with spec.files.copied(progress), backend:
+    # An IDE's breakpoints are in the user's own files.
+    with nullcontext() if request.options.single_process else spec.files.copied(progress), backend:
         backend.start(1)
         if report:
             load_in_background()

@@ -1,13 +1,13 @@
 """A study's trials, and their report."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 from e2cfl.api.calls import Call, Location, absolute, calling, concluded, shown_by
-from e2cfl.api.reports import write_study
+from e2cfl.api.reports import write_studies
 from e2cfl.backends.base import Backend
 from e2cfl.backends.simulated.backend import SimulatedBackend
 from e2cfl.checks.study import check_study
@@ -17,13 +17,15 @@ from e2cfl.reporting import load_in_background
 from e2cfl.results.names import REPORT
 from e2cfl.results.study import Study, read_study
 from e2cfl.results.sweep import Goal
+from e2cfl.runs.resolve import Request
 from e2cfl.scenario.problems import short_path
-from e2cfl.scenario.study import Place
+from e2cfl.scenario.study import METHOD, Place
 from e2cfl.study.best import BEST, write_best
 from e2cfl.study.design import Design
 from e2cfl.study.folder import SweepFolder
 from e2cfl.study.search import Search
 from e2cfl.study.sweep import Grid, Planner, Sweep
+from e2cfl.study.tuning import Tuner
 
 if TYPE_CHECKING:
     from e2cfl.backends.hosts.run import WorkflowRun
@@ -43,12 +45,15 @@ def sweep(
     """Run those of the study's trials that are not done yet, and write its tables and its report."""
     progress = shown_by(progress)
     with opened(absolute(study), output, backend, progress) as (design, folder, call):
-        chosen, status, errors = _backend_for(design, folder, call, yes), "succeeded", []
+        backends = {
+            path: _backend_for(design, each, folder, call, yes) for path, each in design.requests.items()
+        }
         # First, so that an app which cannot be installed leaves the tables as they are.
-        _ = design.request.libraries
+        _ = [each.libraries for each in design.requests.values()]
+        status, errors = "succeeded", []
         with folder.locked():
             try:
-                _run(Sweep(design, folder), chosen)
+                _run(Sweep(design, folder), backends)
             except KeyboardInterrupt:
                 progress.note("Interrupted. The same command goes on from here.")
                 status = "interrupted"
@@ -60,10 +65,10 @@ def sweep(
                 folder.save()
             result, page = read_study(folder.path), folder.path / REPORT
             try:
-                written = write_study(result, design.goal, page, paper, progress)
+                written = write_studies([result], design.goal, page, paper, progress)
             except E2cflError as error:
                 errors.append(error)
-                written = write_study(result, Goal(), page, paper, progress)
+                written = write_studies([result], Goal(), page, paper, progress)
         progress.note(f"Report: {short_path(page)}")
         if written[1:]:
             progress.note(f"Figures and table: {short_path(written[-1].parent)}")
@@ -90,43 +95,57 @@ def opened(
         design, warnings = check_study(file, backend, progress)
         for warning in warnings:
             progress.note(str(warning))
-        if design.seeds_the_app:
+        if any(map(design.seeds_the_app, design.combinations)):
             progress.note("Each trial's seed is also given to the app's setting `seed`.")
         # Another backend's trials would take the place of these in the tables.
         suffix = "" if backend in (None, design.study.file.backend) else f"-{backend}"
         folder = absolute(output or file.with_name(f"{file.stem}-results{suffix}"))
-        if folder in (design.request.folder, design.scenario and design.scenario.folder):
+        if folder in (*design.requests, design.scenario and design.scenario.folder):
             raise UsageError("output", "it is the folder of the app or the scenario")
         yield design, SweepFolder(folder), call
 
 
-def plan_of(design: Design, call: Call) -> "Plan":
+def plan_of(design: Design, request: Request, call: Call) -> "Plan":
     from e2cfl.api.hosts import checked_plan
 
     assert design.scenario
     call.read_env_file(design.scenario.folder)
-    shared, app_confs = design.shared_overrides()
-    return checked_plan(replace(design.request, overrides=shared), app_confs, {})
+    shared, app_confs = design.shared_overrides(request)
+    return checked_plan(replace(request, overrides=shared), app_confs, {})
 
 
-def _run(sweep: Sweep, backend: Backend) -> None:
+def planners_of(sweep: Sweep) -> dict[Path, list[Planner]]:
+    """Return those of each app."""
+    design, planners = sweep.design, dict[Path, list[Planner]]()
+    for path, request in design.requests.items():
+        own = [each for each in design.combinations if design.request_of(each.get(METHOD)) is request]
+        kind = Search if design.search.trials else Tuner
+        planners[path] = [Grid(sweep, [each for each in own if not design.ranges_of(each)])]
+        planners[path] += [kind(sweep, each) for each in own if design.ranges_of(each)]
+    return planners
+
+
+def _run(sweep: Sweep, backends: dict[Path, Backend]) -> None:
     design, folder = sweep.design, sweep.folder.path
     if folder / BEST != design.study.path:
         (folder / BEST).unlink(missing_ok=True)
-    searches = [Search(sweep, each) for each in design.combinations if design.study.file.search]
-    planners: Sequence[Planner] = searches or [Grid(sweep)]
+    planners = planners_of(sweep)
+    every = [each for own in planners.values() for each in own]
     load_in_background()
-    with (
-        design.request.files.copied(sweep.progress) if any(each.left for each in planners) else nullcontext(),
-        backend,
-    ):
-        sweep.run(planners, backend)
-    if searches:
-        write_best(design, searches, folder)
+    with ExitStack() as snapshots:
+        for path, request in design.requests.items():
+            if any(each.left for each in planners[path]):
+                snapshots.enter_context(request.files.copied(sweep.progress))
+        sweep.begin(every)
+        for path, backend in backends.items():
+            with backend:
+                sweep.run(planners[path], backend)
+    if tuners := [each for each in every if isinstance(each, Tuner)]:
+        write_best(design, tuners, folder)
 
 
-def _backend_for(design: Design, folder: SweepFolder, call: Call, yes: bool) -> Backend:
-    request, budget = design.request, design.study.file.budget
+def _backend_for(design: Design, request: Request, folder: SweepFolder, call: Call, yes: bool) -> Backend:
+    budget = design.study.file.budget
     if request.place == "simulate" and not request.options.run_on:
         return SimulatedBackend(request)
     # A simulation here does without these imports.
@@ -147,6 +166,12 @@ def _backend_for(design: Design, folder: SweepFolder, call: Call, yes: bool) -> 
             raise run.fault
 
     rental = Rental(
-        plan=plan_of(design, call), progress=request.progress, yes=yes, ledger=folder, sweep_budget=budget
+        plan=plan_of(design, request, call),
+        progress=request.progress,
+        yes=yes,
+        ledger=folder,
+        sweep_budget=budget,
     )
-    return HostsBackend(rental, DeployOptions(app_confs=design.shared_overrides()[1], destroy=True), conclude)
+    return HostsBackend(
+        rental, DeployOptions(app_confs=design.shared_overrides(request)[1], destroy=True), conclude
+    )

@@ -16,6 +16,7 @@ from e2cfl.results.folder import Results
 from e2cfl.results.names import MANIFEST
 from e2cfl.runtime.common.files import read
 from e2cfl.runtime.common.formats.checkpoint_file import CHECKPOINT
+from e2cfl.runtime.common.formats.client_metrics import CLIENT_METRICS
 from e2cfl.scenario.problems import short_path
 
 RECOVERED = "recovered"
@@ -84,7 +85,7 @@ def _put_in_place(recovered: Path, output: Path) -> None:
         if read(server / "closed.json").get("results", str(output)) != str(output):
             continue
         folder = output / f"entry-{server.parent.name.split('-')[1]}" if len(servers) > 1 else output
-        for name in ("metrics.jsonl", f"flower/{CHECKPOINT}"):
+        for name in ("metrics.jsonl", f"flower/{CHECKPOINT}", f"flower/{CLIENT_METRICS}"):
             if (file := server / Path(name).name).exists():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 file.replace(folder / name)

@@ -7,7 +7,7 @@ from e2cfl.api.reports import report
 from e2cfl.cli import options
 from e2cfl.cli.display import Display
 from e2cfl.errors import E2cflError
-from e2cfl.results.names import latest_results_folder
+from e2cfl.results.names import MANIFEST, latest_results_folder
 from e2cfl.results.sweep import SWEEP
 
 
@@ -29,8 +29,10 @@ from e2cfl.results.sweep import SWEEP
 @click.option("--metric", metavar="NAME", help="The table's main metric.")
 @click.option("--direction", type=click.Choice(["maximize", "minimize"]), help="Which way it is better.")
 @click.option("--target", type=float, metavar="VALUE", help="Give the time and bytes to this level of it.")
+@click.option("--score", metavar="RULE", help="A run's figure: last, last:K, best, or best_by:METRIC.")
+@click.option("--baseline", metavar="METHOD", help="The method that the others are tested against.")
 def command(folders: tuple[Path, ...], **keywords: Any) -> None:
-    """Write one HTML page of a results folder or a sweep's folder, or compare several results.
+    """Write one HTML page of a results folder or a sweep's folder, or compare several of either kind.
 
     By default, of the latest in the scenario's folder or the current one. The figures as SVG and
     the data as CSV go in a folder beside the page.
@@ -39,8 +41,10 @@ def command(folders: tuple[Path, ...], **keywords: Any) -> None:
 
 
 def _latest() -> Path:
-    """Find the latest results, in the scenario's folder or, for a simulation, in the current one."""
+    """Find the latest run or sweep, in the scenario's folder or in the current one."""
     places = (Path(options.default_scenario_dir()), Path())
-    if found := list(filter(None, map(latest_results_folder, places))):
-        return max(found, key=lambda folder: folder.name)
-    raise E2cflError("no results folder was found", "name one; `e2cfl deploy` and `e2cfl simulate` make them")
+    files = [folder / MANIFEST for folder in map(latest_results_folder, places) if folder]
+    files += [file for place in places for file in place.glob(f"*/{SWEEP}")]
+    if found := [file for file in files if file.exists()]:
+        return max(found, key=lambda file: file.stat().st_mtime_ns).parent
+    raise E2cflError("no results folder was found", "name one; `deploy`, `simulate` and `sweep` make them")

@@ -3,7 +3,7 @@ from typing import get_args
 
 import click
 
-from e2cfl.api.sweeps import opened, plan_of, sweep
+from e2cfl.api.sweeps import opened, plan_of, planners_of, sweep
 from e2cfl.cli import options
 from e2cfl.cli.display import Display
 from e2cfl.deployment.quote import quote_plan
@@ -11,7 +11,7 @@ from e2cfl.deployment.quote_text import describe_quote
 from e2cfl.errors import counted
 from e2cfl.scenario.study import Place
 from e2cfl.study.best import written
-from e2cfl.study.sweep import Grid, Sweep
+from e2cfl.study.sweep import Sweep
 from e2cfl.text import table
 
 
@@ -42,8 +42,8 @@ def command(
 def _list_trials(file: Path, output: Path | None, backend: Place | None) -> None:
     with opened(file, output, backend, Display()) as (design, folder, call):
         folder.read()
-        place, search = design.request.place, design.study.file.search
-        plan = None if place == "simulate" else plan_of(design, call)
+        place, search = design.request.place, design.search
+        plan = None if place == "simulate" else plan_of(design, design.request, call)
         if plan and place == "deploy":
             click.echo(describe_quote(quote_plan(plan, offline=True), offline=True))
             budget = min(
@@ -53,17 +53,26 @@ def _list_trials(file: Path, output: Path | None, backend: Place | None) -> None
                 f", and stop at {budget:.2f} EUR in all, of which {sum(folder.spent.values()):.2f} is spent"
             )
             click.echo(f"The trials share these machines{limit if budget else ''}.")
-        if search:
-            draws = f"{counted(search.trials, 'draw')} of {', '.join(search.ranges)}"
-            rows = [(written(each) or "The search", draws) for each in design.combinations]
-            size, state = design.size, "at most"
+        if search.trials:
+            rows = [
+                (
+                    written(each) or "The search",
+                    f"{counted(search.trials, 'draw')} of {', '.join(ranges)}" if ranges else "no search",
+                )
+                for each in design.combinations
+                for ranges in [design.ranges_of(each)]
+            ]
+            size, state = design.study.size, "at most"
         else:
-            left = Grid(Sweep(design, folder)).left
+            left = sum(each.left for own in planners_of(Sweep(design, folder)).values() for each in own)
             rows = [
                 (each.name, "done" if each.status == "succeeded" else "to run")
                 for each in folder.index.trials
             ]
-            size, state = len(rows), f"of which {left:,} to run"
+            size = left + sum(state == "done" for _, state in rows)
+            if size > len(rows):
+                rows.append(("The winners, with the study's seeds", f"{size - len(rows):,} to run"))
+            state = f"of which {left:,} to run"
         cost = "" if place == "deploy" or design.request.options.run_on else " They cost nothing."
         click.echo(
             f"{table(['Trial', 'State'], rows)}\n{counted(size, 'trial')} under `{place}`, {state}.{cost}"

@@ -1,6 +1,6 @@
 """What a page is made of."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,6 +34,8 @@ class PageTable:
     columns: Sequence[Column]
     rows: Sequence[Sequence[Cell]]
     note: str = ""
+    bold: Collection[tuple[int, int]] = ()
+    """By row and column."""
 
     def shown(self) -> list[int]:
         """The columns that have a title and a value."""

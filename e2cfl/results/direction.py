@@ -11,6 +11,9 @@ _NEUTRAL = """test testing val valid validation dev train training eval evaluati
 
 
 def is_minimized(name: str) -> bool | None:
+    if name.endswith("_spread"):
+        return None if is_minimized(name.removesuffix("_spread")) is None else True
+    name = name.removesuffix("_worst_tenth")
     words = set(re.findall(r"[a-z0-9]+", re.sub(r"\[.*\]$", "", name).lower())) - set(_NEUTRAL.split())
     if words and words <= set(_LOWER.split()):
         return True

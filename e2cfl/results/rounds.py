@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from e2cfl.errors import counted
+from e2cfl.results.direction import is_minimized
 from e2cfl.results.values import finite
 from e2cfl.runtime.common.formats.client_table import CLIENTS
 from e2cfl.system.files import digest
@@ -21,6 +22,7 @@ _FORMAT = 1
 _STAGES, _DIRECTIONS = ("train", "evaluate", "query"), ("bytes_down", "bytes_up")
 TRAFFIC = (*_DIRECTIONS, *(f"{stage}_{key}" for stage in _STAGES for key in _DIRECTIONS))
 
+_OF_CLIENTS = ("_worst_tenth", "_lowest_tenth", "_highest_tenth", "_spread")
 _SOURCES = ("server", "evaluate", "train", "query")
 
 Metric = tuple[str, str]
@@ -67,6 +69,8 @@ class Training:
     entry: int | None
     """None if the workflow has one `flower` entry."""
     rounds: list[Round]
+    folder: Path
+    """It holds metrics.jsonl."""
     shares_machine: bool = False
 
     @property
@@ -109,11 +113,24 @@ class Training:
 
 
 def metrics_in(trainings: Iterable[Training]) -> list[Metric]:
-    """List them with the likeliest result first: an accuracy, and the server's before the clients'."""
-    found = dict.fromkeys(key for training in trainings for each in training.rounds for key in each.metrics)
-    return sorted(
-        found, key=lambda key: (key[1].endswith("]"), "acc" not in key[1].lower(), _SOURCES.index(key[0]))
+    return likeliest_first(
+        dict.fromkeys(key for each in trainings for one in each.rounds for key in one.metrics)
     )
+
+
+def likeliest_first(metrics: Iterable[Metric]) -> list[Metric]:
+    """The likeliest result is a test accuracy, and the server's before the clients'."""
+
+    def rank(metric: Metric) -> tuple[bool, bool, int, bool]:
+        source, name = metric[0], metric[1].lower()
+        return is_detail(metric), "acc" not in name, _SOURCES.index(source), name.startswith(("val", "dev"))
+
+    return sorted(metrics, key=rank)
+
+
+def is_detail(metric: Metric) -> bool:
+    """Tell whether it is an item of a list, or says how the clients' own figures are spread."""
+    return metric[1].endswith("]") or (metric[0] != "server" and metric[1].endswith(_OF_CLIENTS))
 
 
 def time_name(trainings: Iterable[Training]) -> str:
@@ -143,7 +160,7 @@ def read_trainings(folder: Path, app_confs: Sequence[str | None], notes: list[st
                 places[int(number)] = each
         for entry, place in places.items():
             if rounds := read_rounds(place / _FILE, folder, notes):
-                yield Training(app_conf, entry, rounds)
+                yield Training(app_conf, entry, rounds, place)
 
 
 def read_rounds(file: Path, folder: Path, notes: list[str]) -> list[Round]:
@@ -175,7 +192,7 @@ def parse_round(line: bytes | str) -> Round | None:
         data = json.loads(line)
         stages = {name: data[name] for name in _STAGES if name != "query" or name in data}
         sources = {"server": data["server_metrics"]} | {
-            name: each["metrics"] for name, each in stages.items()
+            name: each["metrics"] | _of_clients(each.get("clients", {})) for name, each in stages.items()
         }
         number, started, seconds = (finite(data[key]) for key in ("round", "started", "seconds"))
         if data["format"] != _FORMAT or math.isnan(number + started + seconds):
@@ -197,6 +214,17 @@ def parse_round(line: bytes | str) -> Round | None:
         )
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return None
+
+
+def _of_clients(summaries: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    metrics: dict[str, Any] = {}
+    for name, summary in summaries.items():
+        if (minimizes := is_minimized(name)) is None:
+            metrics |= {f"{name}_{key}": summary[key] for key in ("lowest_tenth", "highest_tenth")}
+        else:
+            metrics[f"{name}_worst_tenth"] = summary["highest_tenth" if minimizes else "lowest_tenth"]
+        metrics[f"{name}_spread"] = summary["spread"]
+    return metrics
 
 
 def _traffic(line: dict[str, Any], stages: dict[str, Any]) -> dict[str, float]:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from e2cfl.errors import E2cflError, counted
+from e2cfl.errors import E2cflError, UsageError, counted
+from e2cfl.results.client_metrics import client_rows
 from e2cfl.results.manifest import FederationEntry, Manifest, TrialEntry, read_manifest
 from e2cfl.results.names import MANIFEST, latest_results_folder
 from e2cfl.results.rounds import Training, describe_metrics, metrics_in, read_trainings
@@ -39,8 +40,20 @@ class Run:
             for row in each.rows(metrics)
         ]
 
-    def to_pandas(self) -> Any:
-        return import_extra("pandas", "pandas").DataFrame(self.rounds)
+    @property
+    def clients(self) -> list[dict[str, Any]]:
+        """The rows of client-metrics.csv."""
+        has_several = len(self.trainings) > 1
+        return [
+            {"app_conf": each.app_conf, "entry": each.entry} | row if has_several else row
+            for each in self.trainings
+            for row in client_rows(each.folder)
+        ]
+
+    def to_pandas(self, rows: Literal["rounds", "clients"] = "rounds") -> Any:
+        if rows not in ("rounds", "clients"):
+            raise UsageError("rows", f"it cannot be {rows!r}", "give rounds or clients")
+        return import_extra("pandas", "pandas").DataFrame(getattr(self, rows))
 
     @property
     def error(self) -> str:

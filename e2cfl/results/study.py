@@ -7,13 +7,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from e2cfl.errors import E2cflError, UsageError
+from e2cfl.errors import E2cflError, UsageError, counted
+from e2cfl.results.comparison import Cell, Comparison, short_names
+from e2cfl.results.layout import Layout, layout_of
 from e2cfl.results.rounds import Metric, Training, metric_name, metrics_in
 from e2cfl.results.run import Run, read_run
-from e2cfl.results.sweep import Goal, SweepIndex, SweepTrial, read_sweep
+from e2cfl.results.sweep import LOCK, Goal, SweepIndex, SweepTrial, read_sweep
 from e2cfl.results.table import Group, Table, table
-from e2cfl.runtime.common.app.run_config import as_text
+from e2cfl.results.values import shown
+from e2cfl.scenario.study import METHOD, Settings
 from e2cfl.system.extras import import_extra
+from e2cfl.system.files import is_locked
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +33,14 @@ class Study:
         statuses = {trial.status for trial in self.index.trials}
         if statuses & {"failed", "damaged"}:
             return "failed"
-        return "succeeded" if statuses and statuses <= {"succeeded", "pruned"} else "interrupted"
+        return "succeeded" if statuses and not self.unfinished else "interrupted"
+
+    @property
+    def unfinished(self) -> str:
+        """A sentence that says so, or nothing."""
+        waiting = sum(each.status in ("pending", "running", "interrupted") for each in self.index.trials)
+        left = max(waiting, self.index.left)
+        return f"The sweep is unfinished, with {counted(left, 'trial')} still to run." if left else ""
 
     @property
     def trials(self) -> list[dict[str, Any]]:
@@ -55,11 +66,16 @@ class Study:
     @property
     def summary(self) -> list[dict[str, Any]]:
         """A row for each combination, with its means and deviations."""
-        return self.table(self.index.goal).rows()
+        return self.figures(self.index.goal).rows()
 
-    def to_pandas(self, rows: Literal["trials", "rounds", "summary"] = "trials") -> Any:
-        if rows not in ("trials", "rounds", "summary"):
-            raise UsageError("rows", f"it cannot be {rows!r}", "give trials, rounds or summary")
+    @property
+    def table(self) -> list[dict[str, Any]]:
+        """The rows of table.csv."""
+        return self.comparison(self.index.goal).rows()
+
+    def to_pandas(self, rows: Literal["trials", "rounds", "summary", "table"] = "trials") -> Any:
+        if rows not in ("trials", "rounds", "summary", "table"):
+            raise UsageError("rows", f"it cannot be {rows!r}", "give trials, rounds, summary or table")
         return import_extra("pandas", "pandas").DataFrame(getattr(self, rows))
 
     @property
@@ -77,15 +93,55 @@ class Study:
         run = self.runs.get(trial.folder or "")
         return run.trainings[0] if run and run.trainings and trial.status != "damaged" else None
 
-    def table(self, goal: Goal) -> Table:
+    @property
+    def has_methods(self) -> bool:
+        return METHOD in self.index.keys
+
+    @cached_property
+    def layout(self) -> Layout:
+        return layout_of(self.index.keys, self._combinations, self.index.varied)
+
+    def cells(self) -> list[Cell]:
+        layout, cells = self.layout, dict[str, Cell]()
+
+        def cell_of(settings: Settings) -> Cell:
+            method = shown(settings.get(layout.method or "")) or self.index.name
+            condition = {key: settings.get(key) for key in layout.conditions}
+            return cells.setdefault(
+                repr([method, condition]), Cell(method=method, condition=condition, chosen={})
+            )
+
+        tunings = {repr(each.combination): each for each in self.index.tunings}
+        for combination in self._combinations:
+            cell_of(combination).tuning = tunings.get(repr(combination))
+        for trial in self.index.trials:
+            cell, training = cell_of(trial.settings), self.training_of(trial)
+            if trial.stage == "final":
+                cell.chosen = {key: trial.settings[key] for key in layout.chosen if key in trial.settings}
+                cell.trials.append((trial, self.runs.get(trial.folder or "")))
+            if cell.tuning and trial.seed in cell.tuning.seeds and training:
+                cell.tuning_rounds += len(training.rounds)
+        return list(cells.values())
+
+    def comparison(self, goal: Goal) -> Comparison:
+        return Comparison(cells=self.cells(), goal=goal)
+
+    def figures(self, goal: Goal) -> Table:
+        """With no methods, and no seeds set aside for tuning, every setting that was tried has a row."""
+        if self.has_methods:
+            return self.comparison(goal).table
         keys, groups = self.index.keys, dict[str, Group]()
         for trial in self.index.trials:
-            values = [trial.settings.get(key) for key in keys]
-            group = groups.setdefault(repr(values), Group(tuple(map(_shown, values))))
-            group.add(trial.status, self.training_of(trial))
-        # Without `run_config.` and `env.`, unless two keys would then be the same.
-        short = [key.partition(".")[2] or key for key in keys]
-        return table(short if len(set(short)) == len(short) else keys, list(groups.values()), goal)
+            if trial.stage == "final" or not self.index.has_own_seeds_for_tuning:
+                values = [trial.settings.get(key) for key in keys]
+                group = groups.setdefault(repr(values), Group(tuple(map(shown, values))))
+                group.add(trial.status, self.training_of(trial))
+        return table(short_names(keys), list(groups.values()), goal)
+
+    @property
+    def _combinations(self) -> list[Settings]:
+        """Format 1 did not list them."""
+        return self.index.combinations or [trial.settings for trial in self.index.trials]
 
     def _failed_replies(self, trial: SweepTrial) -> int | None:
         run, training = self.runs.get(trial.folder or ""), self.training_of(trial)
@@ -98,12 +154,16 @@ class Study:
 
     def _columns_of(self, trial: SweepTrial) -> dict[str, Any]:
         own = {"trial": trial.name, "status": trial.status, "seed": trial.seed, "folder": trial.folder}
+        own |= {"stage": trial.stage} if self.index.tunings else {}
         return own | {key: trial.settings.get(key) for key in self.index.keys}
 
 
-def read_study(folder: Path) -> Study:
+def read_study(folder: Path, is_running: bool = False) -> Study:
     index, runs, known = read_sweep(folder), {}, known_rounds(folder)
+    is_running = is_running or is_locked(folder / LOCK)
     for trial in index.trials:
+        if trial.status == "running" and not is_running:
+            trial.status = "interrupted"
         if not trial.folder:
             continue
         try:
@@ -124,9 +184,3 @@ def known_rounds(folder: Path) -> dict[str, int]:
     ):
         return {row["folder"]: int(row["rounds"] or 0) for row in csv.DictReader(file)}
     return {}
-
-
-def _shown(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.15g}"
-    return "" if value is None else as_text(value)

@@ -7,10 +7,12 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from e2cfl.errors import E2cflError
+from e2cfl.scenario.score import Direction, Score
 
-SWEEP = "e2cfl-sweep.json"
-FORMAT = 1
-TrialStatus = Literal["succeeded", "failed", "pruned", "interrupted", "pending", "damaged"]
+SWEEP, LOCK = "e2cfl-sweep.json", ".lock"
+FORMAT = 2
+Stage = Literal["tuning", "final"]
+TrialStatus = Literal["succeeded", "failed", "pruned", "interrupted", "pending", "running", "damaged"]
 
 
 class SweepTrial(BaseModel):
@@ -22,12 +24,32 @@ class SweepTrial(BaseModel):
     folder: str | None = None
     """Its results, from the sweep's folder."""
     error: str = ""
+    stage: Stage = "final"
+    """Trials that served only to choose settings are left out of a comparison."""
+    own_keys: list[str] = []
+    """Those that its method fixes."""
+
+
+class Tuning(BaseModel):
+    """How one combination's settings were chosen."""
+
+    combination: dict[str, Any]
+    seeds: list[int]
+    score: Score
+    metric: str | None = None
+    tried: int = 0
+    chosen: dict[str, Any] | None = None
+    value: float | None = None
+    edges: list[str] = []
+    """The keys whose chosen value lies at an end of its range."""
 
 
 class Goal(BaseModel):
     metric: str | None = None
-    direction: Literal["maximize", "minimize"] | None = None
+    direction: Direction | None = None
     target: float | None = None
+    score: Score | None = None
+    baseline: str | None = None
 
 
 class SweepIndex(BaseModel):
@@ -35,8 +57,16 @@ class SweepIndex(BaseModel):
     name: str = ""
     backend: str = ""
     keys: list[str] = []
+    varied: list[str] = []
+    """Those of the keys that are under `vary`."""
+    combinations: list[dict[str, Any]] = []
+    has_own_seeds_for_tuning: bool = False
+    tunings: list[Tuning] = []
     goal: Goal = Goal()
     trials: list[SweepTrial] = []
+    left: int = 0
+    """The most trials that the latest command had still to run."""
+    expected_end: float | None = None
     searches: dict[str, list[dict[str, Any]]] = {}
     """The settings that each search has drawn, in order."""
     spent: dict[str, float] = {}
@@ -50,7 +80,7 @@ def read_sweep(folder: Path) -> SweepIndex:
         data = json.loads((folder / SWEEP).read_bytes())
         if data["format"] > FORMAT:
             raise E2cflError(f"{folder} was written by a later e2cfl", "upgrade e2cfl")
-        return SweepIndex.model_validate(data)
+        return SweepIndex.model_validate(data | {"format": FORMAT})
     except (OSError, ValueError, KeyError, TypeError) as error:
         hint = "remove that file, and run the sweep again: finished trials are kept"
         raise E2cflError(f"cannot read {folder / SWEEP}: {error}", hint) from error

@@ -8,10 +8,11 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
-from e2cfl.errors import E2cflError, suggest
-from e2cfl.results.direction import is_minimized
-from e2cfl.results.rounds import Metric, Round, Training, find_metric, metric_name, metrics_in
+from e2cfl.errors import E2cflError, counted
+from e2cfl.results.rounds import Metric, Round, Training, is_detail, metric_name, metrics_in
+from e2cfl.results.scoring import Scorer, minimizes_by, named_metric, scorer_for
 from e2cfl.results.sweep import Goal
+from e2cfl.scenario.score import LAST_ROUND
 
 _METRICS_SHOWN = 2
 
@@ -113,6 +114,17 @@ class Table:
     """None if neither the study nor the metric's name tells."""
     target: float | None
     is_target_chosen: bool
+    scorer: Scorer
+
+    def score_of(self, training: Training) -> float | None:
+        return self.scorer(training, self.metrics[0]) if self.metrics else None
+
+    def figure(self, group: Group, metric: Metric | None = None) -> Spread | None:
+        return group.spread(lambda training: self.scorer(training, metric or self.metrics[0]))
+
+    @property
+    def figure_in_words(self) -> str:
+        return f"{self.metrics[0][1]} {self.scorer.score.in_words}" if self.metrics else ""
 
     @property
     def trainings(self) -> list[Training]:
@@ -121,8 +133,10 @@ class Table:
     @cached_property
     def measures(self) -> list[Measure]:
         measures = []
-        for metric in self.metrics[:_METRICS_SHOWN]:
-            spreads = [group.last(metric) for group in self.groups]
+        for metric in [each for each in self.metrics if each == self.metrics[0] or not is_detail(each)][
+            :_METRICS_SHOWN
+        ]:
+            spreads = [self.figure(group, metric) for group in self.groups]
             measures.append(
                 Measure(metric_name(metric), spreads, [each.count if each else 0 for each in spreads])
             )
@@ -157,6 +171,12 @@ class Table:
             warnings.append(
                 "Every seed gave the same figures, so a deviation of 0 says nothing. Is the seed used?"
             )
+        if self.metrics and (wanted := self.scorer.score.last):
+            counts = [sum(self.metrics[0] in one.metrics for one in each.rounds) for each in self.trainings]
+            if (fewest := min(filter(None, counts))) < wanted:
+                warnings.append(
+                    f"Some runs have only {counted(fewest, 'round')} to average, and not {wanted}."
+                )
         if self.metrics and self.minimizes is None:
             warnings.append(
                 f"No target is set for {self.metrics[0][1]}, since no `direction` says which way is better."
@@ -167,7 +187,7 @@ class Table:
         """Return the best group first, and those that lack some of their runs after all the others."""
 
         def rank(group: Group) -> tuple[bool, bool, float]:
-            last = group.last(self.metrics[0])
+            last = self.figure(group)
             if not last or math.isnan(last.mean):
                 return True, True, 0
             is_partial = last.count < len(group.trainings) + len(group.others)
@@ -202,12 +222,11 @@ def table(keys: Sequence[str], groups: Sequence[Group], goal: Goal) -> Table:
     trainings = [training for group in groups for training in group.trainings]
     metrics, minimizes, target = metrics_in(trainings), None, None
     if goal.metric and metrics:
-        if not (main := find_metric(goal.metric, metrics)):
-            hint = suggest(goal.metric, map(metric_name, metrics), "They have")
-            raise E2cflError(f"the runs have no metric '{goal.metric}'", hint)
-        metrics.insert(0, metrics.pop(metrics.index(main)))
+        metrics.insert(0, metrics.pop(metrics.index(named_metric(goal.metric, metrics))))
+    scorer = Scorer(goal.score or LAST_ROUND)
     if metrics:
-        minimizes = goal.direction == "minimize" if goal.direction else is_minimized(metrics[0][1])
+        minimizes = minimizes_by(goal.direction, metrics[0])
+        scorer = scorer_for(scorer.score, metrics, metrics[0], minimizes)
         if minimizes is None and goal.target is not None:
             message = f"a target needs to know which way {metrics[0][1]} is better"
             raise E2cflError(message, "give `direction`: maximize or minimize")
@@ -225,6 +244,7 @@ def table(keys: Sequence[str], groups: Sequence[Group], goal: Goal) -> Table:
         minimizes=minimizes,
         target=target,
         is_target_chosen=is_chosen,
+        scorer=scorer,
     )
 
 

@@ -2,9 +2,11 @@
 
 import math
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
+
+from e2cfl.runtime.common.app.run_config import as_text
 
 # Beyond this a value has diverged, and its square would overflow.
 _LARGEST = 1e100
@@ -34,3 +36,9 @@ def read_model(folder: Path, name: str, model: type[Model], latest: int, notes: 
         notes.append(f"{name} was written by a later e2cfl, and is left out")
         return model()
     return content
+
+
+def shown(setting: Any) -> str:
+    if isinstance(setting, float):
+        return f"{setting:.15g}"
+    return "" if setting is None else as_text(setting)

@@ -34,6 +34,7 @@ class InputFile:
     size: int
     stamp: str
     kept: bytes | None = None
+    is_private: bool = False
 
 
 def read_inputs(scenario: Scenario | None, artifacts_dir: Path) -> list[InputFile]:
@@ -73,7 +74,8 @@ def read_inputs(scenario: Scenario | None, artifacts_dir: Path) -> list[InputFil
     }
     for each in sorted(inputs, key=lambda each: (each.file.suffix != ".py", each.size)):
         entry, is_small = each.entry, each.size <= min(LARGEST_COPY_BYTES, room)
-        if entry.sha256 and "\\" not in entry.path and is_small and each.file not in private:
+        each.is_private = each.file in private
+        if entry.sha256 and "\\" not in entry.path and is_small and not each.is_private:
             kept_as = each.file.name if each.file in own else f"{entry.root}/{entry.path}"
             entry.copied_to, each.kept, room = f"inputs/{kept_as}", each.file.read_bytes(), room - each.size
     return sorted(inputs, key=lambda each: (each.entry.root != "scenario", each.entry.path))

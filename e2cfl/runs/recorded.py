@@ -32,6 +32,7 @@ def recorded_request(folder: Path, manifest: Manifest) -> Request:
     if simulation := manifest.simulation:
         options = {_OPTIONS_OF_0_1.get(key, key): value for key, value in simulation.options.items()}
         options = {key: options[key] for key in options.keys() & SimulateSection.model_fields.keys()}
+        options |= {"single_process": False, "pdb": False}
         options["gpus"] = "none" if options.get("gpus") == [] else options.get("gpus")
         options["address"] = None if options.get("run_on") else options.get("address")
         if trial.settings is None and options.get("quorum") == 1:

@@ -31,6 +31,7 @@ class Snapshot:
         self.root: Path | None = None
         """While there is a copy, it lies below this at the folder's own path."""
         self._copies: dict[Path, str] = {}
+        self._read_elsewhere: set[Path] = set()
         self.outside = OutsideData(folder)
 
     @cached_property
@@ -70,13 +71,17 @@ class Snapshot:
 
     def files_read(self) -> set[Path]:
         """Return the files that have been read since they were copied. A linked one counts as read."""
-        read = set()
+        read = set(self._read_elsewhere)
         for file in (each.file for each in self.inputs if each.entry.root == "artifacts"):
             with suppress(OSError):
                 if file in self._copies and not self.place_of(file).stat().st_atime:
                     continue
             read.add(file)
         return read
+
+    def note_read(self, file: Path) -> None:
+        """A run has read its own copy of that file."""
+        self._read_elsewhere.add(file)
 
     def edited(self) -> list[InputFile]:
         """Return the files that runs take from their own place, and that have changed there."""

@@ -13,6 +13,11 @@ SERVER_NODE = 1
 FIRST_NODE = 1_000_000
 """A client's node id is this plus its partition."""
 
+CLIENT_PREFIX = "[client {}] "
+"""Begins each line that a simulated client prints."""
+DEBUGGER_VARIABLE, PROMPTS, ANSWERS = "E2CFL_DEBUGGER", "prompts", "answers"
+"""It names a folder with these two named pipes."""
+
 Quorum = int | str | None
 """A number of clients or `all`. None asks for one reply in a round, and for errors to be few."""
 Order = TypeVar("Order")
@@ -38,6 +43,8 @@ class SimulationOptions:
     client_timeout: float = 3600
     threads: int | None = None
     compute_time: str | None = None
+    single_process: bool = False
+    pdb: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -214,6 +221,13 @@ class Progressed(Event):
 class Printed(Event):
     lines: list[str]
     is_shown: bool = True
+
+
+@dataclass
+class Prompted(Event):
+    """A debugger waits for a line."""
+
+    text: str
 
 
 @dataclass

@@ -80,6 +80,10 @@ class SimulateSection(RunOptions):
     )
     engine: Literal["local", "ray"] | None = Field(None, description="What runs the workers.")
     address: str | None = Field(None, description="HOST:PORT of a Ray cluster to run the workers on.")
+    single_process: bool = Field(
+        False, description="Run the server and the clients in one process, for an IDE."
+    )
+    pdb: bool = Field(False, description="Stop in the debugger at the first error.")
 
     @property
     def uses_ray(self) -> bool:
@@ -92,6 +96,11 @@ class SimulateSection(RunOptions):
             return "flwr", "nothing is installed into `python`, so Flower cannot be chosen"
         if self.workers and self.workers_per_gpu:
             return "workers_per_gpu", "`workers` has set the number of workers already"
+        for name in ("single_process", "pdb"):
+            if getattr(self, name) and (self.run_on or self.uses_ray):
+                return name, "it works only on this machine, and without Ray"
+        if self.single_process and self.fresh_workers:
+            return "fresh_workers", "`single_process` has no workers"
         if self.address and self.run_on:
             return "address", "`run_on` names other hosts than this Ray cluster's"
         if self.address and self.engine == "local":

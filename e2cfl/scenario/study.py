@@ -16,15 +16,16 @@ from e2cfl.scenario.error_recovery import validate_with_recovery
 from e2cfl.scenario.flower import Positive
 from e2cfl.scenario.load import FILES
 from e2cfl.scenario.problems import InvalidScenario, Position, Problem, refusal
+from e2cfl.scenario.score import Score, WrittenDirection
 from e2cfl.scenario.section import Count, Many, Section
 from e2cfl.scenario.simulation import MOST_CLIENTS, SimulateSection
 from e2cfl.scenario.written import as_written, comma_problems, unbracketed_problems, yaml_value
 
 MOST_TRIALS = 10_000
 Place = Literal["simulate", "local", "deploy"]
-Direction = Literal["maximize", "minimize"]
+METHOD = "method"
 Settings = dict[str, Any]
-"""Values by keys such as `run_config.lr`, `env.rate`, `app_conf` and `clients`."""
+"""Values by keys such as `run_config.lr`, `env.rate`, `app_conf`, `clients` and `method`."""
 
 
 def _dotted(table: Any) -> Any:
@@ -52,14 +53,6 @@ def _number(value: Any) -> int | float:
     raise ValueError(f"{value!r} is not a number; write one like 8 or 1e-3")
 
 
-def _direction(value: Any) -> Any:
-    return (
-        {"max": "maximize", "min": "minimize"}.get(value, value.replace("ise", "ize"))
-        if isinstance(value, str)
-        else value
-    )
-
-
 def _seeds(value: Any) -> Any:
     if type(value) is int and value > 0:
         listed = ", ".join(map(str, range(min(value, 3)))) + (", ..." if value > 3 else "")
@@ -70,6 +63,7 @@ def _seeds(value: Any) -> Any:
 Value = Annotated[Any, AfterValidator(_value)]
 Values = Annotated[Many[Value], Field(min_length=1)]
 SomeSettings = Annotated[dict[str, Value], BeforeValidator(_dotted)]
+Seeds = Annotated[Many[Annotated[Count, Field(ge=0, lt=2**32)]], Field(min_length=1), BeforeValidator(_seeds)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 # A whole number stays one, since that decides what a search draws.
 Number = Annotated[Any, BeforeValidator(_number, json_schema_input_type=float)]
@@ -102,17 +96,37 @@ class Range(Section):
         return self
 
 
+Ranges = Annotated[dict[str, Range], BeforeValidator(_dotted)]
+
+
+class Method(Section):
+    fixed: SomeSettings = Field({}, description="Its settings, which win over the study's `fixed`.")
+    ranges: Ranges = Field({}, description="What to tune for it, besides the search's `ranges`.")
+    app: str | None = Field(None, description="Its own app's folder, in place of the study's.")
+    frozen: bool = Field(False, description="Keep its finished trials when the app changes.")
+
+
 class SearchSection(Section):
-    metric: str = Field(description="The metric of the last round to improve, such as `accuracy`.")
-    direction: Annotated[Direction, BeforeValidator(_direction)] = Field(description="Which way is better.")
-    ranges: Annotated[dict[str, Range], BeforeValidator(_dotted), Field(min_length=1)] = Field(
-        description="For each key, a list of choices or `{low, high, log, step}`."
+    metric: str | None = Field(None, description="The metric to improve; by default the study's.")
+    direction: WrittenDirection | None = Field(
+        None, description="Which way it is better, where its name does not tell."
     )
-    trials: Positive = Field(description="How many settings to draw. Each runs with every seed.")
-    pruning: bool = Field(True, description="Stop a simulation that is worse than the median at a round.")
+    ranges: Ranges = Field({}, description="For each key, a list of choices or `{low, high, log, step}`.")
+    seeds: Seeds | None = Field(
+        None, description="Tune on these, and then run only each winner with the study's seeds."
+    )
+    trials: Positive | None = Field(
+        None, description="How many settings Optuna draws. Without it, every setting of the lists is tried."
+    )
+    pruning: bool = Field(
+        True, description="With `trials`, stop a simulation that is worse than the median at a round."
+    )
     warmup_rounds: Annotated[Count, Field(ge=0)] = Field(
         1, description="Never prune in so many first rounds."
     )
+
+
+NO_METHOD, NO_SEARCH = Method.model_construct(), SearchSection.model_construct()
 
 
 class StudyFile(Section):
@@ -123,20 +137,28 @@ class StudyFile(Section):
         None, description="Simulated clients; by default, those of the scenario or the app."
     )
     fixed: SomeSettings = Field({}, description="Settings that every trial has.")
+    methods: dict[str, Method] = Field(
+        {}, description="The table's rows, by name, each with its own settings."
+    )
     vary: Annotated[dict[str, Values], BeforeValidator(_dotted)] = Field(
         {}, description="For each key, its values. Every combination is run."
     )
     exclude: Many[SomeSettings] = Field((), description="Leave out the combinations that match one of these.")
     include: Many[SomeSettings] = Field((), description="More combinations.")
-    seeds: Annotated[
-        Many[Annotated[Count, Field(ge=0, lt=2**32)]], Field(min_length=1), BeforeValidator(_seeds)
-    ] = Field((0,), description="Each combination runs once with each; 0 by default.")
+    seeds: Seeds = Field((0,), description="Each combination runs once with each; 0 by default.")
     search: SearchSection | None = Field(
-        None, description="Settings to search with Optuna, for each combination."
+        None, description="Settings to tune, for each method and combination."
     )
     metric: str | None = Field(None, description="The report's main metric; by default an accuracy.")
-    direction: Annotated[Direction, BeforeValidator(_direction)] | None = Field(
+    direction: WrittenDirection | None = Field(
         None, description="Which way that metric is better, where its name does not tell."
+    )
+    score: Score | None = Field(
+        None,
+        description="Which rounds give a run's figure: `last`, `{last: K}`, `best` or `{best_by: METRIC}`.",
+    )
+    baseline: str | None = Field(
+        None, description="The method that the others are tested against; by default the first."
     )
     target: Finite | None = Field(
         None, description="The report gives the time and bytes to this level of it."
@@ -173,28 +195,65 @@ class WrittenStudy:
     @property
     def size(self) -> int:
         """The most trials that it can have, which is quick to tell."""
-        file = self.file
-        combinations = math.prod(map(len, file.vary.values())) + len(file.include)
-        return combinations * len(file.seeds) * (file.search.trials if file.search else 1)
+        file, search = self.file, self.file.search or NO_SEARCH
+        size, conditions = 0, math.prod(map(len, file.vary.values())) + len(file.include)
+        for method in self.method_names:
+            ranges = self.ranges_of(method)
+            draws = search.trials or math.prod(len(each.choices) or 1 for each in ranges.values())
+            tuning = draws * len(search.seeds or file.seeds) if ranges else 0
+            size += conditions * (tuning + (len(file.seeds) if search.seeds or not ranges else 0))
+        return size
+
+    @property
+    def method_names(self) -> list[str | None]:
+        """A study with no `methods` has one that has no name."""
+        return [*self.file.methods] or [None]
+
+    def ranges_of(self, method: str | None) -> dict[str, Range]:
+        own = self.file.methods.get(method or "", NO_METHOD)
+        shared = self.file.search.ranges if self.file.search else {}
+        return {key: each for key, each in shared.items() if key not in own.fixed} | own.ranges
+
+    def app_of(self, method: str | None) -> Path:
+        return self.folder(self.file.methods.get(method or "", NO_METHOD).app or self.file.app)
 
     def grid(self) -> list[Settings]:
         vary = self.file.vary
         values = itertools.product(*vary.values()) if vary or not self.file.include else ()
         return [dict(zip(vary, each, strict=True)) for each in values]
 
-    def written_values(self) -> Iterator[tuple[str, Any, Where]]:
-        """Yield each key and value, wherever it is written."""
+    def written_values(self) -> Iterator[tuple[str, Any, Where, list[str | None]]]:
+        """Yield each key and value, wherever it is written, with the methods that get it."""
         file, where = self.file, self.where
+        every = self.method_names
         for key, values in file.vary.items():
-            yield from ((key, each, place_of(where / "vary", key) / n) for n, each in enumerate(values))
-        tables = [(where / "fixed", file.fixed)]
+            for number, value in enumerate(values):
+                yield key, value, place_of(where / "vary", key) / number, every
+        tables = [(where / "fixed", file.fixed, every)]
         for name in ("include", "exclude"):
-            tables += [(where / name / number, each) for number, each in enumerate(getattr(file, name))]
-        for place, table in tables:
-            yield from ((key, value, place_of(place, key)) for key, value in table.items())
-        for key, each in file.search.ranges.items() if file.search else ():
-            for value in each.choices or (each.low, each.high):
-                yield key, value, place_of(where / "search" / "ranges", key)
+            for number, each in enumerate(getattr(file, name)):
+                tables.append(
+                    (
+                        where / name / number,
+                        each,
+                        [each[METHOD]] if each.get(METHOD) in file.methods else every,
+                    )
+                )
+        tables += [
+            (where / "methods" / name / "fixed", each.fixed, [name]) for name, each in file.methods.items()
+        ]
+        for place, table, methods in tables:
+            yield from ((key, value, place_of(place, key), methods) for key, value in table.items())
+        for method in every:
+            for key, each in self.ranges_of(method).items():
+                for value in each.choices or (each.low, each.high):
+                    yield key, value, self.place_of_range(method, key), [method]
+
+    def place_of_range(self, method: str | None, key: str) -> Where:
+        is_own = method and key in self.file.methods[method].ranges
+        return place_of(
+            (self.where / "methods" / str(method) if is_own else self.where / "search") / "ranges", key
+        )
 
 
 def place_of(table: Where, key: str) -> Where:
@@ -226,7 +285,18 @@ def _with_texts(data: Any, where: Where) -> Any:
         data[key] = as_written(data[key], where / key, has_lists=key == "vary" or isinstance(data[key], list))
     if isinstance(search := data.get("search"), dict) and "ranges" in search:
         data["search"] = search | {"ranges": as_written(search["ranges"], where / "search" / "ranges", True)}
+    if isinstance(methods := data.get("methods"), dict):
+        data["methods"] = {
+            name: _method_with_texts(each, where / "methods" / str(name)) for name, each in methods.items()
+        }
     return data
+
+
+def _method_with_texts(method: Any, where: Where) -> Any:
+    if not isinstance(method, dict):
+        return method
+    written = method.keys() & {"fixed", "ranges"}
+    return method | {key: as_written(method[key], where / key, has_lists=key == "ranges") for key in written}
 
 
 def is_study(path: Path) -> bool:
@@ -234,5 +304,11 @@ def is_study(path: Path) -> bool:
         return False
     # A scenario's own files of variables may have any of a study's other keys.
     keys = set(re.findall(rb"(\w+) *:", path.read_bytes())) if path.is_file() else set()
-    telling = ({b"vary"}, {b"search", b"ranges"}, {b"app", b"include"}, {b"app", b"seeds"})
+    telling = (
+        {b"vary"},
+        {b"methods", b"fixed"},
+        {b"search", b"ranges"},
+        {b"app", b"include"},
+        {b"app", b"seeds"},
+    )
     return bool(re.search("study|sweep", path.stem, re.IGNORECASE)) or any(each <= keys for each in telling)

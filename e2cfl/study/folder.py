@@ -13,17 +13,18 @@ from e2cfl.results.manifest import Manifest, read_manifest
 from e2cfl.results.names import MANIFEST, REPORT, new_results_folder
 from e2cfl.results.run import Run, read_run
 from e2cfl.results.study import known_rounds
-from e2cfl.results.sweep import SWEEP, SweepIndex, read_sweep
+from e2cfl.results.sweep import LOCK, SWEEP, SweepIndex, read_sweep
 from e2cfl.runs.dependence import changed_files
-from e2cfl.runs.recorded import recorded_identities
+from e2cfl.runs.recorded import recorded_identities, recorded_settings
 from e2cfl.runs.spec import RunSpec
 from e2cfl.runtime.common.app.run_config import as_text
 from e2cfl.scenario.problems import short_path
-from e2cfl.scenario.study import Settings
+from e2cfl.scenario.study import METHOD, Settings
+from e2cfl.study.claims import Claims
 from e2cfl.system.files import digest, write_atomically
 
 _TRIALS = "trials"
-_OWN_NAMES = (_TRIALS, "trials.csv", "rounds.csv", "best.yaml", REPORT)
+_OWN_NAMES = (_TRIALS, "trials.csv", "rounds.csv", "table.csv", "best.yaml", REPORT)
 _LONGEST_NAME = 80
 
 
@@ -33,6 +34,8 @@ class SweepFolder:
         self.index = SweepIndex()
         self._attempts: dict[str, list[tuple[Path, Manifest]]] = {}
         """By identity, the latest first."""
+        self._by_request: dict[str, list[tuple[Path, Manifest]]] = {}
+        self.claims = Claims()
         self._known_rounds: dict[str, int] = {}
         self._latest_settings: dict[str, Settings | None] = {}
 
@@ -51,7 +54,7 @@ class SweepFolder:
             raise E2cflError(message, "name another folder with -o")
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            lock = filelock.FileLock(self.path / ".lock").acquire(timeout=2)
+            lock = filelock.FileLock(self.path / LOCK).acquire(timeout=2)
         except filelock.Timeout:
             hint = "wait for it, or name another folder with -o"
             raise E2cflError(f"another sweep is at work in {short_path(self.path)}", hint) from None
@@ -77,6 +80,9 @@ class SweepFolder:
             # Release 0.1 took the fingerprint from a trial whose files were edited while it ran.
             if manifest.trials and manifest.trials[0].fingerprint:
                 with suppress(E2cflError, OSError, ValueError):
+                    trial = manifest.trials[0]
+                    key = _request_key(trial.overrides, recorded_settings(folder, manifest, trial))
+                    self._by_request.setdefault(key, []).append((folder, manifest))
                     for identity in recorded_identities(folder, manifest):
                         self._attempts.setdefault(identity, []).append((folder, manifest))
 
@@ -101,6 +107,15 @@ class SweepFolder:
                 changed = changes
         return runs, changed
 
+    def runs_of_other_versions(self, name: str, spec: RunSpec) -> list[Run]:
+        """Return the finished runs that were asked for alike, whatever the app was then."""
+        runs = []
+        for folder, manifest in self._by_request.get(_request_key(spec.overrides, spec.settings), []):
+            is_of_this_app = folder.parent.name == name or manifest.artifacts_dir == str(spec.files.folder)
+            if is_of_this_app and (run := read_run(folder)).status in ("succeeded", "pruned"):
+                runs.append(run)
+        return runs
+
     def changed_settings(self, name: str, spec: RunSpec) -> list[str]:
         """Return the settings in which the spec differs from the latest run of the trial with that name."""
         earlier, now = self._latest_settings.get(name), spec.settings
@@ -122,12 +137,21 @@ class SweepFolder:
         return new_results_folder(self.path / _TRIALS / name)
 
 
+def _request_key(overrides: Settings, settings: Settings) -> str:
+    """Digest all that does not come from the app, as its defaults and its libraries do."""
+    others = {
+        key: value for key, value in settings.items() if not key.startswith(("run_config.", "libraries"))
+    }
+    return digest(others | overrides)
+
+
 def trial_name(settings: Settings, seed: int) -> str:
     """Name it as in `lr-0.1_strategy-fedavg_seed-0`, with a digest wherever that would lose something."""
     texts = [(key.partition(".")[2] or key, as_text(value)) for key, value in settings.items()]
-    whole = "_".join(f"{key}-{text}" for key, text in texts)
-    plain = re.sub(r"[^A-Za-z0-9._-]+", "-", re.sub(r"(\.\d{4})\d+", r"\1", whole))[:_LONGEST_NAME].lstrip(
-        ".-"
+    whole = "_".join(
+        text if key == METHOD else f"{name}-{text}" for key, (name, text) in zip(settings, texts, strict=True)
     )
+    plain = re.sub(r"[^\w.-]+", "-", re.sub(r"(\.\d{4})\d+", r"\1", whole)).lstrip(".-")
+    plain = plain.encode()[:_LONGEST_NAME].decode(errors="ignore")
     is_exact = plain == whole and not any("_" in text for _, text in texts)
     return "_".join(filter(None, [plain, "" if is_exact else digest(settings)[:6], f"seed-{seed}"]))

@@ -1,7 +1,7 @@
 """Runs the trials that are not done yet, and keeps the sweep's index true meanwhile."""
 
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -14,14 +14,17 @@ from e2cfl.errors import counted, listing
 from e2cfl.flower.checkpoints import is_resumable
 from e2cfl.results.rounds import metric_name, metrics_in
 from e2cfl.results.run import Run, read_run
-from e2cfl.results.sweep import SweepTrial
+from e2cfl.results.sweep import Stage, SweepTrial
 from e2cfl.runs.spec import RunSpec
-from e2cfl.scenario.study import Settings
+from e2cfl.runtime.common.tracebacks import in_one_line
+from e2cfl.scenario.study import METHOD, Settings
 from e2cfl.study.design import Design
 from e2cfl.study.folder import SweepFolder, trial_name
 from e2cfl.study.trial_progress import TrialProgress
 from e2cfl.system import interrupts
+from e2cfl.system.files import digest
 
+_LOOK_SECONDS = 5
 _IN_WORDS = {"libraries": "the app's libraries", "virtual_hosts": "the devices or links"}
 
 
@@ -35,6 +38,11 @@ class Trial:
     should_stop: Callable[[dict[str, Any]], bool] | None = None
 
     @property
+    def key(self) -> str:
+        """Trials with the same key are one run."""
+        return digest([self.spec.files.folder, self.spec.identity, self.pruning])
+
+    @property
     def is_done(self) -> bool:
         return self.listed.status in ("succeeded", "pruned")
 
@@ -44,7 +52,7 @@ class Planner(Protocol):
 
     @property
     def left(self) -> int:
-        """The most trials that it may still want run."""
+        """The most trials that it may still hand out."""
 
     def next_trial(self) -> Trial | None:
         """Return None if there is none, or none until another has ended."""
@@ -57,26 +65,33 @@ class Sweep:
         self.design, self.folder, self.progress = design, folder, design.request.progress
         self.changed: dict[str, None] = {}
         """What has changed since trials that had succeeded."""
-        self._names: dict[str, str] = {}
+        self.on_change: Callable[[], None] = lambda: None
+        """Called in the loop's thread, once the index has news."""
+        self._listed: set[tuple[str | None, str]] = set()
         index, path = folder.index, design.study.path
-        design.request.files.outside.written = index.written
+        for request in design.requests.values():
+            request.files.outside.written = index.written
         index.name = path.parent.name if path.stem.lower() in ("study", "sweep") else path.stem
-        index.backend, index.goal, index.keys, index.trials = (
-            design.request.place,
-            design.goal,
-            design.keys,
-            [],
-        )
+        index.backend, index.goal, index.keys = design.request.place, design.goal, design.keys
+        index.varied, index.combinations = [*design.study.file.vary], design.combinations
+        index.has_own_seeds_for_tuning, index.trials, index.tunings = bool(design.search.seeds), [], []
 
-    def add(self, settings: Settings, seed: int, pruning: str | None = None) -> Trial | None:
-        """List a trial, with what earlier commands made of it. Return None if its spec is listed already."""
-        spec = self.design.request.spec(self.design.overrides(settings, seed), seed)
-        if spec.identity in self._names:
+    def add(
+        self, settings: Settings, seed: int, stage: Stage = "final", pruning: str | None = None
+    ) -> Trial | None:
+        """List a trial, with what earlier commands made of it. Return None if its method has its twin."""
+        request, method = self.design.request_of(settings.get(METHOD)), self.design.method_of(settings)
+        spec = request.spec(self.design.overrides(settings, seed), seed)
+        if (key := (settings.get(METHOD), spec.identity)) in self._listed:
             return None
-        listed = SweepTrial(name=trial_name(settings, seed), settings=settings, seed=seed)
-        trial, self._names[spec.identity] = Trial(listed=listed, spec=spec, pruning=pruning), listed.name
+        self._listed.add(key)
+        name = trial_name(settings, seed)
+        listed = SweepTrial(name=name, settings=settings, seed=seed, stage=stage, own_keys=[*method.fixed])
+        trial = Trial(listed=listed, spec=spec, pruning=pruning)
         self.folder.index.trials.append(listed)
-        runs, changed = self.folder.earlier_runs(spec, self.design.request.options.workers)
+        runs, changed = self.folder.earlier_runs(spec, request.options.workers)
+        if method.frozen:
+            runs += self.folder.runs_of_other_versions(name, spec)
         # A run that was pruned under another rule, or that is now wanted whole, is no result.
         runs = [
             run
@@ -84,7 +99,8 @@ class Sweep:
             if run.status != "pruned" or (pruning and run.manifest.trials[0].pruning in (None, pruning))
         ]
         if runs:
-            self._note(trial, next((run for run in runs if run.status == "succeeded"), runs[0]))
+            ended = [run for status in ("succeeded", "pruned") for run in runs if run.status == status]
+            self._note(trial, (ended or runs)[0])
         if listed.status == "interrupted":
             # Not after a failure, whose cause the checkpoint may hold.
             cut_short = takewhile(lambda run: run.status == "interrupted", runs)
@@ -96,23 +112,31 @@ class Sweep:
             self.changed |= dict.fromkeys(_IN_WORDS.get(key, key) for key in keys)
         return trial
 
-    def run(self, planners: Sequence[Planner], backend: Backend) -> None:
-        """Raise KeyboardInterrupt or `CannotGoOn` if the trials are cut short."""
+    @property
+    def done(self) -> int:
+        return sum(each.status in ("succeeded", "pruned") for each in self.folder.index.trials)
+
+    def begin(self, planners: Sequence[Planner]) -> None:
+        """Say what there is to do."""
+        self._planners, self._ended_seconds = planners, list[float]()
+        left = self.folder.index.left = sum(each.left for each in planners)
+        self._size = self.done + left
         self.folder.save()
-        left = sum(each.left for each in planners)
-        if done := sum(each.status in ("succeeded", "pruned") for each in self.folder.index.trials):
-            self.progress.note(f"{done:,} of {counted(done + left, 'trial')} done already.")
-        if not left:
-            return
-        if self.changed:
+        if self.done:
+            self.progress.note(f"{self.done:,} of {counted(self._size, 'trial')} done already.")
+        if left and self.changed:
             self.progress.note(f"Changed since the last trial: {listing(self.changed, 3)}")
+
+    def run(self, planners: Sequence[Planner], backend: Backend) -> None:
+        """Run some of the planners' trials. Raise KeyboardInterrupt or `CannotGoOn` if they are cut short."""
+        if not (left := sum(each.left for each in planners)):
+            return
         backend.start(left)
-        title = f"Running {counted(left, 'trial')}" + (
-            f", {backend.slots} at a time" if backend.slots > 1 else ""
-        )
+        title = f"Running {counted(left, 'trial')}"
+        title += f", {backend.slots} at a time" if backend.slots > 1 else ""
         with interrupts.deferred(), self.progress.step(title), ThreadPoolExecutor(backend.slots) as pool:
             try:
-                self._loop(deque(planners), backend, pool, done + left)
+                self._loop(deque(planners), backend, pool)
             except BaseException:
                 backend.stopping.set()
                 raise
@@ -120,39 +144,78 @@ class Sweep:
             backend.check_can_go_on()
             raise KeyboardInterrupt
 
-    def _loop(self, planners: deque[Planner], backend: Backend, pool: ThreadPoolExecutor, size: int) -> None:
+    def _loop(self, planners: deque[Planner], backend: Backend, pool: ThreadPoolExecutor) -> None:
         running: dict[Future[float], tuple[Planner, Trial]] = {}
+        taken: list[tuple[Planner, Trial]] = []
         quiet = TrialProgress(self.progress)
         while True:
-            while (
-                len(running) < backend.slots
-                and not backend.stopping.is_set()
-                and (pair := _next_of(planners))
-            ):
+            while len(running) < backend.slots and not backend.stopping.is_set():
+                if not (pair := self._next_claimed(planners, taken)):
+                    break
                 backend.check_can_go_on()
                 quiet.show_running([trial.listed.name for _, trial in (*running.values(), pair)])
                 if backend.slots > 1:
                     running[pool.submit(self._attempt, pair[1], backend, quiet)] = pair
                 else:
                     # In this thread, which alone hears Ctrl-C.
+                    self._tell_progress(backend.slots, [*taken, pair])
                     future: Future[float] = Future()
                     running[future] = pair
                     future.set_result(self._attempt(pair[1], backend, quiet))
-            if not running:
+            # What others have taken may yet decide which trials come next.
+            awaits_others = taken and sum(each.left for each in planners) and not backend.stopping.is_set()
+            if not running and not awaits_others:
+                self.folder.index.left = sum(each.left for each in self._planners) + len(taken)
                 return
             try:
+                if backend.slots > 1:
+                    self._tell_progress(backend.slots, [*taken, *running.values()])
                 with interrupts.allowed():
-                    wait(running, return_when=FIRST_COMPLETED)
+                    wait(running or [Future()], _LOOK_SECONDS if running else 1, FIRST_COMPLETED)
             except KeyboardInterrupt:
                 backend.stopping.set()
             for future in [each for each in running if each.done()]:
                 planner, trial = running.pop(future)
-                seconds = future.result()
+                self._ended_seconds.append(future.result())
                 planner.ended(trial)
-                self._announce(trial, seconds, size)
+                self._announce(trial, future.result())
+
+    def _next_claimed(
+        self, planners: deque[Planner], taken: list[tuple[Planner, Trial]]
+    ) -> tuple[Planner, Trial] | None:
+        """Return a trial that is ours to run. `taken` keeps those that another is running."""
+        waiting = deque(taken)
+        taken.clear()
+        while pair := waiting.popleft() if waiting else _next_of(planners):
+            planner, trial = pair
+            claim = self.folder.claims.ask_for(trial.key)
+            if claim.is_granted:
+                if claim.folder and is_resumable(claim.folder):
+                    trial.resumes = claim.folder
+                taken += waiting
+                return pair
+            if claim.folder and claim.has_ended:
+                self._note(trial, read_run(claim.folder))
+                planner.ended(trial)
+            else:
+                trial.listed.status = "running"
+                taken.append(pair)
+        return None
+
+    def _tell_progress(self, slots: int, under_way: Sequence[object]) -> None:
+        index, seconds = self.folder.index, self._ended_seconds
+        index.left = sum(each.left for each in self._planners) + len(under_way)
+        if seconds:
+            # Those that are under way are half done, on average.
+            work = (index.left - len(under_way) / 2) * sum(seconds) / len(seconds)
+            index.expected_end = time.time() + work / max(min(slots, index.left), len(under_way))
+        self.progress.advanced(self._size - index.left, self._size, index.expected_end)
+        self.folder.save()
+        self.on_change()
 
     def _attempt(self, trial: Trial, backend: Backend, progress: TrialProgress) -> float:
         began, folder = time.monotonic(), self.folder.new_attempt(trial.listed.name)
+        self.folder.claims.began(trial.key, folder)
         attempt = Attempt(
             folder=folder,
             resumes=trial.resumes,
@@ -160,22 +223,25 @@ class Sweep:
             pruning=trial.pruning,
             should_stop=trial.should_stop,
         )
-        backend.run(trial.spec, attempt, progress)
-        self._note(trial, read_run(folder))
+        trial.listed.status, trial.listed.folder = "running", str(folder.relative_to(self.folder.path))
+        backend.run(trial.spec, attempt, progress.of(trial.listed.name))
+        self._note(trial, run := read_run(folder))
         self.folder.save()
-        if trial.listed.status == "interrupted":
+        if run.status == "interrupted":
             backend.stopping.set()
+        else:
+            self.folder.claims.ended(trial.key, folder)
         return time.monotonic() - began
 
     def _note(self, trial: Trial, run: Run) -> None:
         trial.run, folder = run, str(run.folder.relative_to(self.folder.path))
         trial.listed.status, trial.listed.error, trial.listed.folder = run.status, run.error, folder
 
-    def _announce(self, trial: Trial, seconds: float, size: int) -> None:
+    def _announce(self, trial: Trial, seconds: float) -> None:
         listed, trainings = trial.listed, trial.run.trainings[:1] if trial.run else []
         outcome = f"{listed.status} after {counted(sum(len(each.rounds) for each in trainings), 'round')}"
         if listed.status == "failed":
-            outcome = f"failed: {listed.error.strip().splitlines()[-1][:200]}" if listed.error else "failed"
+            outcome = f"failed: {in_one_line(listed.error)}" if listed.error else "failed"
         elif listed.status == "succeeded":
             figures = []
             for each in trainings:
@@ -185,8 +251,7 @@ class Sweep:
                 if each.failed:
                     figures.append(f"({each.failed:,} of {each.asked:,} replies failed)")
             outcome = " ".join(figures)
-        done = Counter(each.status for each in self.folder.index.trials)
-        title = f"{done['succeeded'] + done['pruned']}/{size} {listed.name}"
+        title = f"{self.done}/{self._size} {listed.name}"
         self.progress.task(title, outcome, seconds, not trial.is_done)
 
 
@@ -202,10 +267,10 @@ def _next_of(planners: deque[Planner]) -> tuple[Planner, Trial] | None:
 class Grid:
     """Each combination with each seed."""
 
-    def __init__(self, sweep: Sweep) -> None:
+    def __init__(self, sweep: Sweep, combinations: Sequence[Settings]) -> None:
         design, self._waiting = sweep.design, deque[Trial]()
         by_links: dict[str, list[Trial]] = {}
-        for settings in design.combinations:
+        for settings in combinations:
             trials = [sweep.add(settings, seed) for seed in design.seeds]
             if not any(trials):
                 sweep.progress.warn(

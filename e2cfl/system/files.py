@@ -1,5 +1,6 @@
 """Writing files that must survive a crash or stay private, and listing a folder's files."""
 
+import fcntl
 import hashlib
 import json
 import os
@@ -60,3 +61,13 @@ def size_and_date(file: Path) -> str:
         status = file.stat()
         return f"{status.st_size} {status.st_mtime_ns}"
     return ""
+
+
+def is_locked(file: Path) -> bool:
+    """Tell whether a process holds it, as `filelock` does. The lock goes with that process."""
+    try:
+        with file.open("rb") as stream:
+            fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False

@@ -43,7 +43,7 @@ def test_a_failing_client_costs_one_reply_and_keeps_its_state(probe_of_each_flow
     assert "ValueError: no data" in run.errors[2, 1]
     assert "exited with code 3" in run.errors[2, 2]
     assert "signal 9" in run.errors[2, 3]
-    assert "warning: 1 client failed in round 2: ValueError: no data" in run.told
+    assert "warning: 1 client failed in round 2 (client 1): ValueError: no data (at " in run.told
     counts = {each["client"]: each["count"] for each in run.replies if each["round"] == 3}
     assert counts == {client: 2 if 1 <= client <= 4 else 3 for client in range(60)}
 
@@ -140,7 +140,7 @@ def test_errors_with_one_cause_are_shown_once_with_a_count(probe):
     run = probe.run("--clients=100", "--run-config=rounds=5")
 
     assert run.told.count("dropped out") == 1 and len(run.told.splitlines()) < 20
-    assert "20 clients failed in round 1: ConnectionError" in run.told and "100 times in all" in run.told
+    assert "20 clients failed in round 1 (first client 0): ConnectionError" in run.told and "100 times in all" in run.told
     assert "[ROUND 5/5]" in (run.folder / "logs/simulation.log").read_text()
     told = probe.run("--clients=100", "--quorum=81", "-v", code=1).told
     assert "80 of 100 clients answered, and the quorum is 81" in told and "[ROUND 1/2]" in told

@@ -72,4 +72,8 @@ def test_it_gives_the_same_model_once_the_app_and_its_own_dependency_are_gone(la
 
 def test_it_says_how_a_run_with_no_seed_differs(lab):
     told = lab.run("rerun", folder_of(lab.simulate())).stderr
-    assert "server.distance ended at" in told and "Files that differ: last-client.txt, model.npy" in told and "no seed" in told
+    assert (
+        "server.distance ended at" in told
+        and "Files that differ: last-client.txt, model.npy" in told
+        and "no seed" in told
+    )

@@ -136,8 +136,9 @@ def test_each_trial_has_one_of_the_gpus(lab, tmp_path):
 def test_the_worked_study_runs_with_each_strategy(lab):
     shipped = Path(__file__).parents[2] / "scenarios/label_skew/study.yaml"
     keys = yaml.safe_load(shipped.read_text()) | {"seeds": 0, "scenario": str(shipped.parent)}
-    keys |= {"app": str(shipped.parent / keys["app"]), "exclude": {"run_config.alpha": 0.1}}
+    keys |= {"app": str(shipped.parent / keys["app"]), "exclude": {"run_config.alpha": 0.1}, "search": None}
+    keys["methods"] = {name: {"fixed": each["fixed"]} for name, each in keys["methods"].items()}
     short = {"num-server-rounds": 6, "examples": 10_000, "cache-dir": str(lab.folder / "images")}
     lab.study(**keys, fixed={"run_config": short}).sweep()
     accuracies = {float(row["server.accuracy"]) for row in lab.rows()}
-    assert len(accuracies) == 3 and min(accuracies) > 0.55
+    assert len(accuracies) == 3 and min(accuracies) > 0.55 and "server.val_accuracy" in lab.rows()[0]

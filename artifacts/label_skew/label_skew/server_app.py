@@ -52,9 +52,12 @@ def strategy_of(run: Mapping[str, Any]) -> Strategy:
 def main(grid: Grid, context: Context) -> None:
     run = context.run_config
     held_out = images.take(task.dataset(run), "test", slice(None))
+    validation = images.take(task.dataset(run), "train", slice(-task.VALIDATION_EXAMPLES, None))
 
     def test(_round: int, arrays: ArrayRecord) -> MetricRecord:
-        return MetricRecord(task.evaluate(arrays.to_numpy_ndarrays(), *held_out))
+        model = arrays.to_numpy_ndarrays()
+        tuned_by = {"val_accuracy": task.evaluate(model, *validation)["accuracy"]}
+        return MetricRecord(task.evaluate(model, *held_out) | tuned_by)
 
     strategy = checkpointed(strategy_of(run)) if checkpointed else strategy_of(run)
     first = ArrayRecord(task.new_model(int(run["hidden-units"]), int(run["seed"])))

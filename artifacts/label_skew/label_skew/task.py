@@ -9,6 +9,8 @@ import numpy as np
 from . import images
 
 PIXELS, CLASSES = 28 * 28, 10
+VALIDATION_EXAMPLES = 5000
+"""The last of the training images, which no client gets."""
 Model = list[np.ndarray]
 
 
@@ -18,7 +20,7 @@ def dataset(run: Mapping[str, Any]) -> images.Arrays:
 
 def of_client(run: Mapping[str, Any], partition: int, partitions: int) -> tuple[np.ndarray, np.ndarray]:
     arrays = dataset(run)
-    labels = arrays["train_labels"][: int(run["examples"])].tobytes()
+    labels = arrays["train_labels"][:-VALIDATION_EXAMPLES][: int(run["examples"])].tobytes()
     owners = _owners(labels, partitions, float(run["alpha"]), int(run["seed"]))
     return images.take(arrays, "train", np.flatnonzero(owners == partition))
 

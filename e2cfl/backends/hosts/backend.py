@@ -17,6 +17,7 @@ from e2cfl.deployment.reuse import parts_to_create
 from e2cfl.deployment.teardown import destroy, stop_billing
 from e2cfl.errors import E2cflError
 from e2cfl.progress import Progress
+from e2cfl.results.client_metrics import carry_over_clients
 from e2cfl.runs.spec import RunSpec
 from e2cfl.system import interrupts
 from e2cfl.workflow.ansible_server import AnsibleOptions
@@ -89,6 +90,11 @@ class HostsBackend(Backend):
                 with run.surviving():
                     options.while_idle()
                 run.phase("finalize", spec, attempt)
+            if attempt.resumes:
+                with run.surviving():
+                    carry_over_clients(
+                        attempt.resumes / (spec.app_conf or ""), attempt.folder / (spec.app_conf or "")
+                    )
             review_inputs(run.results, spec, attempt)
         if attempt.is_trial:
             # The trial counts as done from now on, whatever becomes of the command.

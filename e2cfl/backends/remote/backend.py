@@ -7,7 +7,7 @@ import socket
 import subprocess
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import zip_longest
@@ -33,7 +33,7 @@ from e2cfl.providers.base import Provider
 from e2cfl.results.manifest import PhaseEntry
 from e2cfl.runs.resolve import Request
 from e2cfl.runs.spec import RunSpec
-from e2cfl.runtime.common.app.contents import APP_LINK
+from e2cfl.runtime.common.app.working_folder import APP_LINK
 from e2cfl.runtime.common.files import FORMAT
 from e2cfl.runtime.common.formats.checkpoint_file import CHECKPOINT
 from e2cfl.runtime.common.formats.round_log import append_round
@@ -90,7 +90,9 @@ class RemoteBackend(SimulatedBackend):
             : min(options.parallel or runs, runs)
         ]
 
-    def _launch(self, order: SimulationOrder, slot: Slot, working: Path, file: Path) -> SimulationProcess:
+    def _launch(
+        self, order: SimulationOrder, slot: Slot, working: Path, file: Path, stack: ExitStack
+    ) -> SimulationProcess:
         host = self._hosts[str(slot.host)]
         there = replace(
             order,

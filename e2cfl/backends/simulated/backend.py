@@ -10,6 +10,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from e2cfl.backends.base import Attempt, Backend, Outcome, record_inputs, record_spec, review_inputs
+from e2cfl.backends.simulated.debugging import SCRIPT, debugger_pipes, write_script
 from e2cfl.backends.simulated.events import EventFollower
 from e2cfl.backends.simulated.process import SimulationProcess, spawn_here
 from e2cfl.backends.simulated.slots import Slot, slots_here
@@ -18,15 +19,18 @@ from e2cfl.flower.checkpoints import checkpoint_in
 from e2cfl.flower.environment.for_simulation import AppEnvironment, made_environment, named_python
 from e2cfl.flower.secrets import secrets_of, without_credentials
 from e2cfl.progress import Progress
+from e2cfl.results.client_metrics import carry_over_clients
 from e2cfl.results.folder import Results
 from e2cfl.results.manifest import PhaseEntry
 from e2cfl.runs.dependence import inputs_of
 from e2cfl.runs.resolve import Request
+from e2cfl.runs.snapshot import Snapshot
 from e2cfl.runs.spec import RunSpec
 from e2cfl.runtime.common import files
 from e2cfl.runtime.common.app.code import SNAPSHOT_ROOT
-from e2cfl.runtime.common.app.contents import APP_LINK, RESERVED_NAMES, link_to_app
-from e2cfl.runtime.protocol import SimulationOptions, SimulationOrder, parse
+from e2cfl.runtime.common.app.contents import RESERVED_NAMES
+from e2cfl.runtime.common.app.working_folder import offer_files, withdraw_files
+from e2cfl.runtime.protocol import DEBUGGER_VARIABLE, SimulationOptions, SimulationOrder, parse
 from e2cfl.system import interrupts
 
 
@@ -61,7 +65,7 @@ class SimulatedBackend(Backend):
             with (
                 results.phase("simulate") as phase,
                 progress.step(f"Simulating {self.app.folder.name}"),
-                _working_folder(attempt.folder, Path(order.app.folder)) as working,
+                _working_folder(attempt.folder, Path(order.app.folder), spec.files) as working,
             ):
                 file, config = working.parent / "order.json", results.secrets.mask_values(order.run_config)
                 files.write(file, asdict(replace(order, run_config=config)))
@@ -71,8 +75,17 @@ class SimulatedBackend(Backend):
                 if self.environment.planned:
                     self.environment.planned.keep(working.parent)
                 record_inputs(results, spec)
-                follower.follow(self._launch(order, slot, working, file))
+                if options.single_process:
+                    write_script(
+                        working.with_name(SCRIPT), self.environment.python, self.environment.variables
+                    )
+                    progress.note(
+                        f"For an IDE or a profiler: {self.environment.python} {working.with_name(SCRIPT)}"
+                    )
+                follower.follow(self._launch(order, slot, working, file, stack))
             self._review(spec, attempt, phase, follower)
+            if attempt.resumes:
+                carry_over_clients(attempt.resumes, attempt.folder)
             review_inputs(results, spec, attempt)
             for warning in results.mask_secrets():
                 progress.warn(warning)
@@ -114,11 +127,16 @@ class SimulatedBackend(Backend):
             scenario=spec.virtual_hosts,
         )
 
-    def _launch(self, order: SimulationOrder, slot: Slot, working: Path, file: Path) -> SimulationProcess:
+    def _launch(
+        self, order: SimulationOrder, slot: Slot, working: Path, file: Path, stack: ExitStack
+    ) -> SimulationProcess:
         variables = self.environment.variables | {SNAPSHOT_ROOT: str(self.request.files.root or "")}
+        debugger = stack.enter_context(debugger_pipes())
+        variables[DEBUGGER_VARIABLE] = str(debugger.folder)
         return SimulationProcess(
             spawn_here(variables | secrets_of(self.app), self.environment.python, order.seed, file, working),
             self.stopping,
+            debugger,
         )
 
     def _review(self, spec: RunSpec, attempt: Attempt, phase: PhaseEntry, follower: EventFollower) -> None:
@@ -139,15 +157,16 @@ def _ray_folder() -> tempfile.TemporaryDirectory[str]:
 
 
 @contextmanager
-def _working_folder(results: Path, app: Path) -> Iterator[Path]:
-    """Make it as on a deployment's hosts: empty but for a link to the app. What lands there is a result."""
+def _working_folder(results: Path, app: Path, snapshot: Snapshot) -> Iterator[Path]:
+    """Make it as on a deployment's hosts. What the app writes there is a result."""
     working = results / "flower" / "outputs"
-    link_to_app(working, app)
+    private = {Path(each.entry.path) for each in snapshot.inputs if each.is_private}
+    offer_files(app, working, private=private)
     try:
         yield working
     finally:
-        if (working / APP_LINK).is_symlink():
-            (working / APP_LINK).unlink()
+        for path in withdraw_files(working):
+            snapshot.note_read(snapshot.folder / path)
         for file in list(working.iterdir()):
             if file.name not in RESERVED_NAMES:
                 shutil.move(file, results / file.name)

@@ -1,5 +1,6 @@
 """Turns the runtime's events into the manifest, the log and progress."""
 
+import re
 import signal
 from collections import deque
 from dataclasses import asdict
@@ -13,8 +14,12 @@ from e2cfl.results.folder import Results
 from e2cfl.results.simulation import SimulationEntry, WorkerEntry
 from e2cfl.runtime import protocol
 from e2cfl.runtime.common.formats.round_log import DETAIL, plain_line, summary_of
+from e2cfl.system import interrupts
 
 _LINES_SHOWN_A_ROUND = 100
+_OF_A_CLIENT = re.compile(re.escape(protocol.CLIENT_PREFIX).replace(r"\{\}", r"(\d+)"))
+_SKIPPED = "breakpoint() is skipped: it stops only under `e2cfl simulate` in a terminal"
+_DEBUGGED = "the run stood still in the debugger, so its times mean nothing"
 
 
 class EventFollower:
@@ -85,6 +90,8 @@ class EventFollower:
                     process.interrupt()
             case protocol.RoundAbandoned():
                 manifest.unrecorded_failures = event.failed_replies
+            case protocol.Prompted():
+                self._serve_prompt(event.text, process)
             case protocol.Planned():
                 simulation.planned_rounds = event.rounds
             case protocol.Noted(text, is_warning=True):
@@ -98,13 +105,33 @@ class EventFollower:
                 simulation.workers = [WorkerEntry(**each) for each in event.workers or ()]
                 simulation.asked_for_workers = event.asked_for_workers
 
-    def _show(self, line: str) -> None:
-        self._last_lines.append(line)
+    def _serve_prompt(self, text: str, process: SimulationProcess) -> None:
+        assert process.debugger
+        try:
+            with interrupts.allowed():
+                answer = None if process.was_interrupted else self._progress.ask(text)
+        except (KeyboardInterrupt, EOFError):
+            answer = "quit"
+        warning = _SKIPPED if answer is None else _DEBUGGED
+        if not process.was_interrupted and warning not in self.results.manifest.warnings:
+            self.results.manifest.warnings.append(warning)
+            if answer is None:
+                self._progress.warn(warning)
+        if answer and answer.strip() in ("q", "quit", "exit"):
+            process.interrupt()
+        else:
+            self._shown = 0
+            process.debugger.answer(answer)
+
+    def _show(self, whole: str) -> None:
+        self._last_lines.append(whole)
+        client = _OF_A_CLIENT.match(whole)
+        line = plain_line(whole[client.end() :]) if client else whole
         if line.startswith(DETAIL):
-            self._progress.detail(line)
+            self._progress.detail(whole)
             return
         self._shown += 1
         if self._shown <= _LINES_SHOWN_A_ROUND:
-            self._progress.output("app", line)
+            self._progress.output(f"client {client[1]}" if client else "app", line)
         elif self._shown == _LINES_SHOWN_A_ROUND + 1:
             self._progress.output("e2cfl", "The rest of this round's output is in logs/simulation.log")

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from e2cfl.backends.simulated.debugging import Debugger
 from e2cfl.runtime.common.app.seeds import hash_seed
 from e2cfl.runtime.protocol import Event, Printed
 from e2cfl.system import interrupts
@@ -36,12 +37,12 @@ def spawn_here(variables: dict[str, str], python: str, seed: int | None, order: 
 
 
 class SimulationProcess:
-    def __init__(self, spawn: Spawn, stopping: threading.Event) -> None:
+    def __init__(self, spawn: Spawn, stopping: threading.Event, debugger: Debugger | None = None) -> None:
         self._reports, theirs = socket.socketpair()
         with theirs:
             self._process = spawn(theirs)
         self.was_interrupted, self._stopping = False, stopping
-        self._deadline = math.inf
+        self._deadline, self.debugger = math.inf, debugger
 
     def interrupt(self) -> None:
         """Ask it to end. Asked a second time, stop waiting for it."""
@@ -57,7 +58,9 @@ class SimulationProcess:
         with selectors.DefaultSelector() as selector:
             for stream in (output, self._reports):
                 selector.register(stream, selectors.EVENT_READ, bytearray())
-            while selector.get_map() and time.monotonic() < self._deadline:
+            if self.debugger:
+                selector.register(self.debugger.prompts, selectors.EVENT_READ, bytearray())
+            while len(selector.get_map()) > bool(self.debugger) and time.monotonic() < self._deadline:
                 if self._stopping.is_set() and not self.was_interrupted:
                     self.interrupt()
                 try:
@@ -66,11 +69,12 @@ class SimulationProcess:
                 except KeyboardInterrupt:
                     self.interrupt()
                     continue
-                for key, _ in ready:
+                # What was printed before a prompt is shown before it.
+                for key, _ in sorted(ready, key=lambda each: each[0].fileobj is not output):
                     chunk = os.read(key.fd, _CHUNK_BYTES)
                     if not chunk:
                         selector.unregister(key.fileobj)
-                    if key.fileobj is self._reports:
+                    if key.fileobj is not output:
                         # Over SSH, a login script may print words of its own.
                         lines = _whole_lines(key.data, chunk)
                         yield from (Event.decoded(line) for line in lines if line.startswith('{"event"'))

@@ -12,8 +12,11 @@ from xml.etree import ElementTree
 import matplotlib
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.patheffects import Normal
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
+from e2cfl.reporting.drawing.fonts import families_for
 from e2cfl.reporting.text import TIME, Units, unit_for, writable
 
 # Okabe and Ito's colours for colour-blind readers, without the yellow, which is faint on white.
@@ -137,5 +140,9 @@ def to_svg(figure: Figure, description: str, tips: Sequence[str] = ()) -> str:
 
 
 def to_pdf(figure: Figure) -> bytes:
+    for text in figure.findobj(Text):
+        if len(families := families_for(text.get_text())) > 1:
+            # As outlines, since not every font can be embedded as TrueType.
+            text.set(fontfamily=families, path_effects=[Normal()])
     figure.savefig(content := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
     return content.getvalue()

@@ -15,6 +15,7 @@ from e2cfl.reporting.drawing.figure import (
     Axis,
     add_legend,
     new_figure,
+    shortened,
     to_pdf,
     to_svg,
 )
@@ -58,6 +59,7 @@ class LineChart:
     marked: bool = False
     level: float | None = None
     """A value to rule a line at."""
+    title: str = ""
 
     def svg(self) -> str:
         return to_svg(self._draw(NARROW, 250, 1), f"{self.y_axis.label} by {self.x_axis.label}")
@@ -110,6 +112,10 @@ class LineChart:
             if (end - start) / (right - left) * (width - 80) > len(span.label) * LETTER_WIDTH:
                 on_top = axes.get_xaxis_transform()
                 axes.text((start + end) / 2, 1.02, span.label, ha="center", color=MUTED, transform=on_top)
+        if self.title:
+            axes.set_title(
+                shortened(self.title, width / scale - 70), fontsize=FONT_SIZE * scale, pad=3 * scale
+            )
         if keys:
             add_legend(figure, [*keys], [*keys.values()], scale)
         # matplotlib's own layout would draw the figure twice, and every run waits for its report.

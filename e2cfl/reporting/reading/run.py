@@ -15,7 +15,7 @@ from e2cfl.results.values import read_model
 class DetailedRun(Run):
     links: list[links.LinkEntry]
     monitoring: Monitoring
-    clients: dict[tuple[str | None, int | None], Clients | None]
+    messages: dict[tuple[str | None, int | None], Clients | None]
 
     @property
     def origin(self) -> float:
@@ -23,7 +23,7 @@ class DetailedRun(Run):
         return self.manifest.started.timestamp()
 
     def clients_of(self, training: Training) -> Clients | None:
-        return self.clients[training.app_conf, training.entry]
+        return self.messages[training.app_conf, training.entry]
 
     def server_of(self, federation: FederationEntry) -> str | None:
         address = federation.superlink.rpartition(":")[0].strip("[]")
@@ -36,7 +36,7 @@ def with_details(run: Run) -> DetailedRun:
         **vars(run),
         links=read_model(run.folder, links.FILE, links.Links, links.FORMAT, run.notes).links,
         monitoring=read_monitoring(run.folder, [host.name for host in run.manifest.hosts], run.notes),
-        clients={(each.app_conf, each.entry): _read_clients(run, each) for each in run.trainings},
+        messages={(each.app_conf, each.entry): _read_clients(run, each) for each in run.trainings},
     )
 
 

@@ -9,10 +9,10 @@ from e2cfl.reporting.content import Cell, Column, Data, Figure, PageTable, Secti
 from e2cfl.reporting.drawing.figure import COLOURS, Axis
 from e2cfl.reporting.drawing.lanes import Bar, bar_chart
 from e2cfl.reporting.drawing.lines import MOST_POINTS, LineChart
-from e2cfl.reporting.study.curves import AXES, BANDS, curve_of
+from e2cfl.reporting.study.curves import AXES, BANDS, CLIENT_AXIS, curve_of, distribution_of, of_each_client
 from e2cfl.reporting.study.summary import summary_section
 from e2cfl.reporting.text import TIME, number
-from e2cfl.results.rounds import Metric, Round, Training, time_name
+from e2cfl.results.rounds import Metric, Round, Training, is_detail, likeliest_first, time_name
 from e2cfl.results.table import Group, Table, rounds_so_far, seconds_so_far
 from e2cfl.results.values import known
 from e2cfl.runs.repeats import Condition
@@ -36,8 +36,9 @@ def learning(conditions: Sequence[Condition], table: Table) -> Section:
     present = dict.fromkeys(
         key for each in rounds for key, value in each.metrics.items() if known(value) is not None
     )
-    metrics = sorted(present, key=lambda key: (key[1].endswith("]"), [*_SOURCES].index(key[0]), key[1]))
-    drawn, clock = metrics[:MOST_METRICS], time_name(trainings)
+    metrics = sorted(present, key=lambda key: (is_detail(key), [*_SOURCES].index(key[0]), key[1]))
+    drawn = [each for each in metrics if each[1].endswith("]") or not is_detail(each)][:MOST_METRICS]
+    clock = time_name(trainings)
     section = Section("Learning", note=_note(groups, trainings, len(metrics) - len(drawn)))
     client_means, means = {key for each in rounds for key in each.client_means}, list[Sequence[Cell]]()
     elapsed = Axis(f"{clock} since the first round began", TIME, from_zero=True)
@@ -70,6 +71,17 @@ def learning(conditions: Sequence[Condition], table: Table) -> Section:
         for word, axis, by in (("round", _ROUND, "round"), ("time", elapsed, clock.lower())):
             section.figures.append(
                 Figure(f"{source}-{name}-by-{word}", f"{title}, by {by}", chart(value_of, axis, Axis(name)))
+            )
+    if own := of_each_client(likeliest_first(metrics)):
+        curves = [distribution_of(group.values[0], group, own, style) for style, group in enumerate(groups)]
+        if any(each.samples for each in curves):
+            svg = LineChart(
+                [each for each in curves if each.samples], CLIENT_AXIS, Axis(own[1]), marked=True
+            ).svg()
+            section.figures.append(
+                Figure(
+                    f"{own[0]}-{own[1]}-of-clients", f"Each client's last {own[1]} {_SOURCES[own[0]]}", svg
+                )
             )
     if len(groups) > 1:
         section.figures.append(_typical_rounds(groups, clock))

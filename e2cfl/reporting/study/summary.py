@@ -2,11 +2,12 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from e2cfl.reporting.content import Column, Data, PageTable, Section
 from e2cfl.reporting.text import BYTES, unit_for
-from e2cfl.results.table import Group, Measure, Table
+from e2cfl.results.table import Group, Measure, Spread, Table
 
 FAILED_MARK, SHARED_MARK = "†", "‡"
 
@@ -18,8 +19,11 @@ class Entry:
     text: str = ""
     numbers: tuple[str, ...] = ()
     marks: str = ""
+    is_best: bool = False
 
     def __str__(self) -> str:
+        if not self.numbers:
+            return f"{self.text}{self.marks}"
         return f"{' ± '.join(self.numbers)}{self.marks} {self.text}".strip()
 
 
@@ -28,6 +32,18 @@ class Summary:
     titles: list[str]
     rows: list[list[Entry]]
     footnotes: list[str]
+    caption: str = ""
+    labels: int = 0
+    """How many first columns name a row."""
+    columns_kept_together: int = 1
+
+    def page_table(self, name: str, title: str) -> PageTable:
+        best = {(r, c) for r, row in enumerate(self.rows) for c, entry in enumerate(row) if entry.is_best}
+        columns, note = (
+            [Column(each, each) for each in self.titles],
+            " ".join([self.caption, *self.footnotes]),
+        )
+        return PageTable(name, title, columns, self.texts, note, best)
 
     @property
     def texts(self) -> list[list[str]]:
@@ -56,16 +72,18 @@ def summary_of(table: Table) -> Summary:
         FAILED_MARK: "Some clients' replies failed.",
         SHARED_MARK: "Other trials shared the machine.",
     }
-    return Summary(titles, rows, [f"{mark} {text}" for mark, text in footnotes.items() if mark in marks])
+    notes = [f"{mark} {text}" for mark, text in footnotes.items() if mark in marks]
+    if table.metrics and table.scorer.score.last != 1:
+        notes.insert(0, f"Each run gives its {table.figure_in_words}.")
+    return Summary(titles, rows, notes, labels=len(table.keys))
 
 
 def summary_section(table: Table) -> Section:
-    summary, exact = summary_of(table), table.rows()
+    exact = table.rows()
     notes = ["Each figure is the mean ± the sample standard deviation, over the runs that succeeded."]
     if table.target is not None and not table.is_target_chosen:
         notes.append("The target is the level that every run reached; `target` sets another.")
-    columns = [Column(title, title) for title in summary.titles]
-    shown = PageTable("table", "Results", columns, summary.texts, " ".join(notes + summary.footnotes))
+    shown = replace(summary_of(table), caption=" ".join(notes)).page_table("table", "Results")
     data = Data("summary", list(exact[0]) if exact else [], [list(row.values()) for row in exact])
     return Section("Summary", tables=[shown], data=[data])
 
@@ -97,10 +115,14 @@ def _entry(table: Table, measure: Measure, place: int, unit: float) -> Entry:
     )
     marks = (FAILED_MARK if group.failed_replies else "") + (SHARED_MARK if is_shared else "")
     remark = f"({count} of {len(group.trainings)})" if count < len(group.trainings) else ""
+    return replace(figure_entry(spread, [*filter(None, measure.spreads)], unit), text=remark, marks=marks)
+
+
+def figure_entry(spread: Spread, neighbours: Sequence[Spread], unit: float = 1) -> Entry:
+    """Write it with the same decimals as its neighbours."""
     if math.isnan(spread.mean):
-        return Entry(remark, ("diverged",), marks)
-    # The same decimals throughout the column.
-    sizes = sorted(abs(each.mean) / unit for each in measure.spreads if each and not math.isnan(each.mean))
+        return Entry(numbers=("diverged",))
+    sizes = sorted(abs(each.mean) / unit for each in neighbours if not math.isnan(each.mean))
     usual = sizes[len(sizes) // 2] or sizes[-1]
     decimals = min(max(2 - math.floor(math.log10(usual or 1)), 0), 6)
 
@@ -111,7 +133,7 @@ def _entry(table: Table, measure: Measure, place: int, unit: float) -> Entry:
     numbers = [each / unit for each in (spread.mean, spread.deviation) if each is not None]
     # A mean far below the column's others must not read as 0.
     is_lost = spread.mean and not float(text(numbers[0]))
-    return Entry(remark, tuple(f"{each:.2g}" if is_lost else text(each) for each in numbers), marks)
+    return Entry(numbers=tuple(f"{each:.2g}" if is_lost else text(each) for each in numbers))
 
 
 def _runs_text(group: Group) -> str:

@@ -5,10 +5,12 @@ import shutil
 import zipfile
 from pathlib import Path
 
-from ..common.app.contents import APP_LINK, RESERVED_NAMES
+from ..common.app.contents import RESERVED_NAMES
+from ..common.app.working_folder import withdraw_files
 from ..common.files import read, say, write
 from ..common.flower_release import has_speedup, version
 from ..common.formats.checkpoint_file import CHECKPOINT
+from ..common.formats.client_metrics import CLIENT_METRICS
 from ..common.host.hardware import describe_machine
 from ..protocol import CollectOrder, ServerOrder, parse
 from . import cli_flags, daemons, firewall
@@ -39,9 +41,10 @@ def collect(home: Home, order: CollectOrder) -> None:
         notes.append(side.notes)
         if side is home.server:
             files["flower/federation.json"] = _describe(home)
-            for name in ("metrics.jsonl", f"flower/{CHECKPOINT}"):
+            for name in ("metrics.jsonl", f"flower/{CHECKPOINT}", f"flower/{CLIENT_METRICS}"):
                 if (file := side.folder / Path(name).name).exists():
                     files[name] = file
+            withdraw_files(side.work)
             for pattern in order.outputs:
                 found = _outputs(side.work, pattern)
                 files |= found
@@ -64,7 +67,7 @@ def _outputs(work: Path, pattern: str) -> dict[str, Path]:
     # A file's own name may look like a pattern.
     matches = [work / pattern] if (work / pattern).exists() else work.glob(pattern)
     files = [file for match in matches for file in [match, *match.glob("**/*")] if file.is_file()]
-    names = {file.relative_to(work): file for file in sorted(files) if work / APP_LINK not in file.parents}
+    names = {file.relative_to(work): file for file in sorted(files)}
     return {
         f"flower/outputs/{name}" if name.parts[0] in RESERVED_NAMES else str(name): names[name]
         for name in names

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 
-from ..common.app.contents import link_to_app
+from ..common.app.working_folder import offer_files
 from ..common.errors import RunError
 from ..common.files import end_of, read, say, write
 from ..common.flower_release import (
@@ -54,7 +54,7 @@ class _Supervisor:
         self._side, self._order = home.server, parse(ServerOrder, read(home.server.order))
         command, self._address = cli_flags.superlink(home, self._order)
         self._log = self._side.logs / "superlink.log"
-        link_to_app(self._side.work, home.app)
+        offer_files(home.app, self._side.work)
         forget_working_folder()
         with importing_quickly():
             if self._order.warm:

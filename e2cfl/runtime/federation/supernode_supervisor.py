@@ -7,8 +7,8 @@ import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from ..common.app.contents import link_to_app
 from ..common.app.seeds import hash_seed
+from ..common.app.working_folder import MOST_COPIED_BYTES, offer_files
 from ..common.errors import RunError
 from ..common.files import end_of, read, say, write
 from ..common.flower_release import series, version
@@ -130,7 +130,7 @@ def supervise(home: Home) -> None:
     while True:
         for node in nodes:
             if node.process is None and time.monotonic() >= node.due:
-                link_to_app(node.folder, home.app)
+                offer_files(home.app, node.folder, MOST_COPIED_BYTES // len(nodes))
                 variables = placement.variables(node.gpu, len(nodes)) | hash_seed(order.seed)
                 variables["FLWR_HOME"] = str(node.folder / ".flwr")
                 variables[TIMES_VARIABLE] = str(node.log.with_name(CLIENT_TIMES.format(node.partition)))

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from ..common.tracebacks import cause_of, in_one_line
 from ..protocol import Quorum
-from .round import Round
+from .round import ClientError, Round
 from .values import KINDS
 
 _MOST_CAUSES = 5
@@ -25,15 +26,17 @@ class Failures:
 
     def new_causes(self, ended: Round) -> Iterator[str]:
         """Yield a warning for each cause that no earlier round had."""
-        causes = [cause_of(error) for stage in ended.stages.values() for error in stage.errors]
-        self.count += len(causes)
+        errors = [error for stage in ended.stages.values() for error in stage.errors]
+        self.count += len(errors)
         # A thousand clients often fail alike, each with its own number in the text.
-        keys = [re.sub(r"0x[0-9a-f]+|\d+", "0", cause) for cause in causes]
+        keys = [re.sub(r"0x[0-9a-f]+|\d+", "0", cause_of(error)) for error in errors]
         for key, count in Counter(keys).items():
             if key not in self._causes and len(self._causes) < _MOST_CAUSES:
                 self._causes.add(key)
-                times = "1 client failed" if count == 1 else f"{count} clients failed"
-                yield f"{times} in round {ended.number}: {causes[keys.index(key)]}"
+                error, times = errors[keys.index(key)], "1 client" if count == 1 else f"{count} clients"
+                client = getattr(error, "client", None)
+                which = "" if client is None else f" ({'first ' * (count > 1)}client {client})"
+                yield f"{times} failed in round {ended.number}{which}: {in_one_line(error)}"
 
     def quorum_failure(self, current: Round, kind: str) -> str | None:
         stage = current.stages[kind]
@@ -42,7 +45,7 @@ class Failures:
         asked, answered = len(stage.answered), sum(stage.answered.values())
         self._ever_answered[kind] = self._ever_answered.get(kind) or bool(answered)
         self._latest |= stage.answered
-        self.first_error = self.first_error or "".join(stage.errors[:1])
+        self.first_error = self.first_error or next(iter(stage.errors), "")
         if stage.failed:
             self._real_errors.setdefault(kind, stage.errors[0])
         needed = asked if self._quorum == "all" else min(int(self._quorum), asked)
@@ -72,11 +75,8 @@ class Failures:
 
 
 def example(errors: list[str]) -> str:
-    return "".join(f"\nA client's error:\n{error.strip()}" for error in errors[:1] if error)
-
-
-def cause_of(reason: str) -> str:
-    """Return the line of a traceback that names the exception, or else the first line."""
-    after_frames = reason.rpartition('\n  File "')[2].splitlines()[1:] if '\n  File "' in reason else []
-    lines = [line for line in after_frames or reason.splitlines() if line[:1].strip()]
-    return (lines[0] if lines else "no reason was given")[:300]
+    if not (error := next(iter(errors), "")):
+        return ""
+    if isinstance(error, ClientError) and error.client is not None:
+        return f"\nThe error of client {error.client} in round {error.round}:\n{error.strip()}"
+    return f"\nA client's error:\n{error.strip()}"

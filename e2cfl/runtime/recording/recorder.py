@@ -2,12 +2,14 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from ..common.errors import RunError
-from ..protocol import Event, Failed, Noted, Planned, Quorum, Resumed, RoundAbandoned, RoundEnded
+from ..common.formats.client_metrics import append_clients
+from ..protocol import FIRST_NODE, Event, Failed, Noted, Planned, Quorum, Resumed, RoundAbandoned, RoundEnded
 from .failures import Failures
-from .round import Round
+from .round import ClientError, Round
 from .values import KINDS, kind_of, measure, plain
 
 NOTHING_RECORDED = "the ServerApp sent no train, evaluate or query message, so no round was recorded"
@@ -23,8 +25,9 @@ class Recorder:
         quorum: Quorum,
         nodes: Callable[[], Iterable[int]],
         virtual_time: Callable[[], float] | None = None,
+        client_metrics: Path | None = None,
     ) -> None:
-        self._virtual_time = virtual_time
+        self._virtual_time, self._client_metrics = virtual_time, client_metrics
         self._emit, self.failures = emit, Failures(quorum, nodes)
         self._lock = threading.RLock()
         self._round: Round | None = None
@@ -135,7 +138,9 @@ class Recorder:
         """Note a reply that did not come. A dropout or a missed deadline is no error."""
         with self._lock:
             if self._round and (stage := self._round.stages.get(kind)):
-                stage.errors.insert(stage.failed if is_error else len(stage.errors), reason)
+                error = ClientError(reason)
+                error.client, error.round = None if node is None else node - FIRST_NODE, self._round.number
+                stage.errors.insert(stage.failed if is_error else len(stage.errors), error)
                 stage.failed += is_error
                 if node is not None:
                     stage.answered[node] = False
@@ -178,10 +183,11 @@ class Recorder:
             current, self._round = self._round, None
             errors = [error for stage in current.stages.values() for error in stage.errors] if current else []
             if current and current.is_complete:
+                self._keep_clients(current)
                 self._emit(RoundEnded(self._line_of(current)))
             else:
                 self._abandon(current)
-            return "".join(errors[:1])
+            return next(iter(errors), "")
 
     def _begin(self, number: int, follows_strategy: bool) -> Round:
         if self._round:
@@ -203,10 +209,17 @@ class Recorder:
             self._judge(ended, KINDS)
             self._lines.append(self._line_of(ended))
             self._has_resumed = False
+            self._keep_clients(ended)
             self._emit(RoundEnded(self._lines[-1]))
             for warning in self.failures.new_causes(ended):
                 self.warn(warning)
         self._round = None
+
+    def _keep_clients(self, ended: Round) -> None:
+        for kind, stage in ended.stages.items():
+            examples, metrics = stage.by_metric()
+            if metrics and self._client_metrics:
+                append_clients(self._client_metrics, ended.number, kind, examples, metrics)
 
     def _judge(self, current: Round, kinds: Iterable[str]) -> None:
         for kind in kinds:

@@ -1,13 +1,22 @@
 """One round as it is recorded, and its line of metrics.jsonl."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from .values import KINDS, kind_of, plain, round_label, weighted_means
+from ..protocol import FIRST_NODE
+from .values import KINDS, WEIGHTS, kind_of, plain, round_label, spreads_of, weighted_means
 
 _MOST_ERRORS = 3
+
+
+class ClientError(str):
+    """Why a reply is missing."""
+
+    client: int | None
+    round: int
 
 
 @dataclass
@@ -25,6 +34,18 @@ class Stage:
     bytes_down: int = 0
     bytes_up: int = 0
 
+    def by_metric(self) -> tuple[dict[int, Any], dict[str, dict[int, float]]]:
+        """Return each client's number of examples, and its other numbers by their names."""
+        examples: dict[int, Any] = {}
+        metrics: dict[str, dict[int, float]] = defaultdict(dict)
+        for node, report in self.reports.items():
+            for name, value in report.items():
+                if name in WEIGHTS:
+                    examples[node - FIRST_NODE] = value
+                elif isinstance(value, int | float):
+                    metrics[name][node - FIRST_NODE] = value
+        return examples, metrics
+
     def summary(self) -> dict[str, Any]:
         # Where several strategies each saw some clients, no aggregate is that of them all.
         own = next(iter(self.aggregates.values())) if len(self.aggregates) == 1 else {}
@@ -32,7 +53,9 @@ class Stage:
         counts = {"asked": len(self.answered), "answered": sum(self.answered.values())}
         counts |= {"failed": self.failed, "bytes_down": self.bytes_down, "bytes_up": self.bytes_up}
         marked = sorted(means.keys() - own.keys())
-        return counts | {"metrics": plain(means | own)} | ({"mean_of_clients": marked} if marked else {})
+        summary = counts | {"metrics": plain(means | own)} | ({"mean_of_clients": marked} if marked else {})
+        spreads = spreads_of(*self.by_metric())
+        return summary | ({"clients": plain(spreads)} if spreads else {})
 
 
 class Round:
@@ -94,5 +117,5 @@ class Round:
             "server_metrics": self.server_metrics,
             "bytes_down": sum(stage.bytes_down for stage in self.stages.values()),
             "bytes_up": sum(stage.bytes_up for stage in self.stages.values()),
-            "errors": [error for stage in self.stages.values() for error in stage.errors][:_MOST_ERRORS],
+            "errors": [str(error) for stage in self.stages.values() for error in stage.errors][:_MOST_ERRORS],
         }

@@ -7,6 +7,7 @@ from typing import Any
 from ..common import flower_api as flwr
 from ..common.app.code import app_traceback
 from ..common.errors import RunError
+from ..common.formats.client_metrics import CLIENT_METRICS
 from ..protocol import Failed, LacksNodes, Quorum
 from .checkpoint_store import NEVER_RESUMED, CheckpointStore
 from .failures import example
@@ -34,11 +35,14 @@ def run_recorded(
     emit: Emit,
     store: CheckpointStore,
     virtual_time: Callable[[], float] | None = None,
+    on_error: Callable[[BaseException], None] | None = None,
 ) -> None:
     """Load the app and run it. If it fails, emit `Failed` and raise."""
     global current, checkpoints
     checkpoints = store
-    recorder = current = Recorder(emit, quorum, grid.get_node_ids, virtual_time)
+    recorder = current = Recorder(
+        emit, quorum, grid.get_node_ids, virtual_time, store.file.with_name(CLIENT_METRICS)
+    )
     follow_strategies(recorder)
     watch_for_shortage(lambda: emit(LacksNodes()))
     _register_clients_before_sampling(grid)
@@ -49,6 +53,8 @@ def run_recorded(
     except BaseException as error:
         # Flower stops a run with SystemExit(0), and an app may end so.
         if not isinstance(error, SystemExit) or error.code:
+            if on_error and not isinstance(error, RunError):
+                on_error(error)
             client_error = "" if isinstance(error, RunError) else example([recorder.abort()])
             emit(Failed(f"The ServerApp failed:\n{app_traceback(error).rstrip()}{client_error}"))
             raise

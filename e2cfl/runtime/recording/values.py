@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Iterable, Mapping
+from importlib import import_module
 from typing import Any
 
 from ..common.flower_api import records_in
@@ -54,6 +55,31 @@ def weighted_means(reports: Iterable[Mapping[str, Any]]) -> dict[str, float]:
                 sums[name] = sums.get(name, 0) + weight * value
                 weights[name] = weights.get(name, 0) + weight
     return {name: sums[name] / weights[name] for name in sums}
+
+
+def spreads_of(examples: Mapping[int, Any], metrics: Mapping[str, Mapping[int, float]]) -> dict[str, Any]:
+    """Say how each number varies over the clients that have examples. Each client counts alike."""
+    numpy, spreads = import_module("numpy"), {}
+    empty = {client for client, count in examples.items() if count == 0}
+    for name, by_client in metrics.items():
+        own = (
+            [value for client, value in by_client.items() if client not in empty]
+            if empty
+            else [*by_client.values()]
+        )
+        if len(own) < 2:
+            continue
+        values, tenth = numpy.sort(numpy.array(own, float)), math.ceil(len(own) / 10)
+        # A client that has diverged must not drop out of sight.
+        if not numpy.isfinite(values).all():
+            values = numpy.full(2, math.nan)
+        with numpy.errstate(all="ignore"):
+            spreads[name] = {
+                "lowest_tenth": values[:tenth].mean(),
+                "highest_tenth": values[-tenth:].mean(),
+                "spread": values.std(ddof=1),
+            }
+    return spreads
 
 
 def plain(value: Any) -> Any:

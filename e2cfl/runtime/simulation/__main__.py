@@ -11,7 +11,7 @@ from ..common.errors import RunError
 from ..common.flower_release import forget_working_folder
 from ..common.processes import process_tree
 from ..protocol import Ended, SimulationOrder
-from . import local
+from . import client_output, debugger, local
 from .controller_events import ControllerEvents
 from .engine import Engine
 from .loading import load_flower
@@ -20,10 +20,13 @@ from .virtual.time_module import TimeModule
 
 def main(order_file: str, descriptor: str) -> None:
     forget_working_folder()
-    process_tree.continue_supervised()
+    order = SimulationOrder.read(Path(order_file))
+    if not order.options.single_process:
+        process_tree.continue_supervised()
     events = ControllerEvents(int(descriptor))
+    client_output.install()
+    debugger.install()
     try:
-        order = SimulationOrder.read(Path(order_file))
         keep_bytecode_out_of(Path(order.app.folder))
         time_module = TimeModule(order.app.folder) if order.scenario else None
         engine = _engine(order, events)
@@ -45,6 +48,10 @@ def _engine(order: SimulationOrder, events: ControllerEvents) -> Engine:
     load_flower()
     gc.freeze()
     gc.enable()
+    if order.options.single_process:
+        from .single_process import NoEngine
+
+        return NoEngine()
     if is_local:
         return local.LocalEngine(order, events.warn)
     engine: Engine = import_module(".on_ray.engine", __package__).RayEngine(order, events.warn)

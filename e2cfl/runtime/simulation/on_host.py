@@ -19,8 +19,9 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
-from ..common.app.contents import SECRETS, link_to_app
+from ..common.app.contents import SECRETS
 from ..common.app.seeds import hash_seed
+from ..common.app.working_folder import offer_files, withdraw_files
 from ..common.errors import RunError
 from ..common.files import read, say
 from ..common.host import gpus, machine
@@ -40,7 +41,7 @@ def describe() -> None:
 def run(results: str) -> None:
     file, working = Path(results, "flower/order.json"), Path(results, "flower/outputs")
     order = SimulationOrder.read(file)
-    link_to_app(working, Path(order.app.folder))
+    offer_files(Path(order.app.folder), working)
     ours, theirs = socket.socketpair()
     with theirs:
         process = subprocess.Popen(
@@ -66,6 +67,7 @@ def run(results: str) -> None:
         sys.stdout.buffer.write(events)
         sys.stdout.buffer.flush()
     code = process.wait()
+    withdraw_files(working)
     sys.exit(128 - code if code < 0 else code)
 
 

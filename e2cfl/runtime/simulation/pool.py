@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ..common.message_codec import PackedMessage
+from ..common.tracebacks import cause_of
 from ..protocol import Noted, Printed, SimulationOrder
 from ..recording.client_states import States
-from ..recording.failures import cause_of
 from .controller_events import ControllerEvents, megabytes
 from .engine import Engine, Place
 from .scheduler import Delivery, Scheduler

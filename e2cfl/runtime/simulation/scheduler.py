@@ -51,6 +51,11 @@ class Scheduler:
         self._serial = itertools.count()
         self._is_closed = False
         self.asked = self.answered = self.succeeded = 0
+        self.after_submit: Callable[[], None] = lambda: None
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._runnable)
 
     def expected_seconds(self, partition: int, kind: str) -> float:
         return self._seconds.get((partition, kind), math.inf)
@@ -80,6 +85,7 @@ class Scheduler:
                 queue.append(delivery)
                 if len(queue) == 1:
                     self._offer(delivery)
+        self.after_submit()
 
     def take(self, workers: int, most: int) -> list[Delivery]:
         """Waits for work; empty once closed. Quick clients go in batches, which shrink as the queue does."""

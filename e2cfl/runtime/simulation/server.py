@@ -37,11 +37,13 @@ from ..protocol import (
 from ..recording import session
 from ..recording.checkpoint_store import CheckpointStore
 from ..recording.failures import example
+from . import debugger
 from .controller_events import ControllerEvents
 from .engine import Engine
 from .grid import SimulatedGrid
 from .growth import GrowthWatch
 from .pool import Pool
+from .single_process import SingleProcessPool
 from .virtual.time_module import TimeModule
 
 # While the ServerApp computes, a worker's thread waits this long for its turn. Python's own is 5 ms.
@@ -60,7 +62,8 @@ class ServerAppRunner:
         time_module: TimeModule | None,
     ) -> None:
         self._order, self._events = order, events
-        self._pool = Pool(order, engine, events, self._end_with_exception)
+        kind = SingleProcessPool if order.options.single_process else Pool
+        self._pool = kind(order, engine, events, self._end_with_exception)
         self._time_module, self._virtual = time_module, None
         if time_module:
             from .virtual.grid import VirtualGrid
@@ -99,6 +102,7 @@ class ServerAppRunner:
             self._on_event,
             checkpoints,
             self._virtual and self._virtual.now,
+            debugger.post_mortem if order.options.pdb else None,
         )
         # The recorder sees only the replies that the app pulled.
         if order.options.quorum != 0 and pool.scheduler.answered and not pool.scheduler.succeeded:
@@ -187,4 +191,7 @@ class ServerAppRunner:
         self._events.send(Ended(failure, usage, self._pool.replaced, self._grid.has_told_concurrency))
         # The app's own threads and exit handlers get this long. After a failure its threads may never end.
         signal.alarm(_EXIT_SECONDS)
+        if self._order.options.single_process and not failure:
+            # A profiler writes its figures on the way out.
+            sys.exit(0)
         exit_quickly(1 if failure else 0, wait_for_threads=not failure)

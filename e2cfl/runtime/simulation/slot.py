@@ -12,6 +12,7 @@ from ..common import flower_api as flwr
 from ..common.message_codec import PackedMessage
 from ..protocol import SimulationOrder
 from ..recording.client_states import States
+from . import debugger
 from .channel import Channel
 from .engine import Engine, ExitCause, Place, Worker
 from .scheduler import Delivery, Scheduler
@@ -97,7 +98,7 @@ class Slot:
                 began = self.busy_since = time.monotonic()
                 self._wait(batch, pool.order.options.client_timeout, batch[0].deadline_seconds)
                 outcome = WorkerReply(**self._channel.receive())
-                if outcome.seconds > batch[0].deadline_seconds:
+                if outcome.seconds > batch[0].deadline_seconds and not debugger.has_been_used():
                     raise _missed(batch[0].deadline_seconds)
                 size = self._accept(batch, outcome)
                 if outcome.ends_batch:
@@ -130,6 +131,8 @@ class Slot:
         while not self._channel.is_readable(_TICK_SECONDS):
             # The others must not wait behind a client that is slow, or stuck.
             self._pool.scheduler.give_back([batch.pop() for _ in range(len(batch) - 1)])
+            if debugger.has_been_used():
+                end = math.inf
             if time.monotonic() > end and deadline_seconds < timeout:
                 raise _missed(deadline_seconds)
             if time.monotonic() > end or self._pool.is_closing:

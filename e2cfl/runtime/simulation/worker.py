@@ -18,6 +18,7 @@ from ..common.host.machine import OwnSize, cpus
 from ..common.host.own_time import OwnTime
 from ..common.message_codec import PackedMessage, Records
 from ..protocol import FIRST_NODE, RUN_ID, SimulationOrder
+from . import client_output, debugger
 from .channel import Channel
 from .engine import Place
 
@@ -64,7 +65,7 @@ def serve(
     order: SimulationOrder, place: Place, connection: socket.socket, after_first: Callable[[], None]
 ) -> None:
     """Run clients until the pool hangs up."""
-    channel, clients, limit = Channel(connection), _Clients(order), _Limit(order, place)
+    channel, clients, limit = Channel(connection), Clients(order), _Limit(order, place)
     if connection.family == socket.AF_UNIX:
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BYTES)
     is_first, own_time = True, OwnTime() if order.scenario else None
@@ -94,7 +95,7 @@ def serve(
         return
 
 
-class _Clients:
+class Clients:
     def __init__(self, order: SimulationOrder) -> None:
         self._order = order
         self._app: Any = None
@@ -120,6 +121,7 @@ class _Clients:
             )
             unpacked = message.unpack()
             seed_libraries(self._order.seed, partition, turn)
+            client_output.set_client(partition)
             reply = self._app(unpacked, context)
             if not isinstance(reply, flwr.Message):
                 raise TypeError(f"the ClientApp returned {type(reply).__name__}, and not a Message")
@@ -131,7 +133,12 @@ class _Clients:
             is_broken = bool(_CUDA_ERROR.search(reply.error.reason or ""))
             return outcome | {"error": (reply.error.code, reply.error.reason), "broke_cuda": is_broken}
         except (Exception, SystemExit) as error:
+            if self._order.options.pdb:
+                debugger.post_mortem(error)
             return _failure(flwr.RAISED, app_traceback(error))
+        finally:
+            debugger.let_go()
+            client_output.set_client(None)
 
 
 def _failure(code: int, reason: str) -> dict[str, Any]:

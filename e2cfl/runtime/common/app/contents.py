@@ -4,9 +4,6 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-APP_LINK = "app"
-"""The link to the app's folder, in the working folder of the ServerApp and of each ClientApp."""
-
 SECRETS = "secrets.json"
 """On a host, beside the app's folder: the values of its secrets."""
 
@@ -37,13 +34,6 @@ def files_in(root: Path, with_empty_folders: bool = False) -> Iterator[Path]:
         folders[:] = sorted(name for name in folders if is_wanted(here / name))
         files = [here / name for name in sorted(names) if name not in _LEFT_OUT and (here / name).is_file()]
         yield from files or [here] * (with_empty_folders and not folders)
-
-
-def link_to_app(working_folder: Path, app: Path) -> None:
-    """Let one relative path find the app's data on any host."""
-    working_folder.mkdir(parents=True, exist_ok=True)
-    (working_folder / APP_LINK).unlink(missing_ok=True)
-    (working_folder / APP_LINK).symlink_to(app)
 
 
 def is_wanted(folder: Path) -> bool:

@@ -7,6 +7,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from ...common.app.working_folder import offer_files, withdraw_files
 from ...common.errors import RunError
 from ...common.flower_release import forget_working_folder
 from ...common.processes import process_tree
@@ -40,6 +41,7 @@ class _Agent:
 
     def written_files(self) -> list[str]:
         """Name the files that the clients have left in their working folder."""
+        withdraw_files(Path())
         return [str(Path(parent, name)) for parent, _, names in os.walk(".") for name in sorted(names)]
 
     def read(self, name: str, offset: int, size: int) -> bytes:
@@ -54,6 +56,7 @@ def main(folder: Path) -> None:
     forget_working_folder()
     process_tree.continue_supervised()
     order, endpoint = pickle.loads((folder / "order").read_bytes())
+    offer_files(folder / "app", Path.cwd())
     try:
         agent = _Agent(replace(order, app=replace(order.app, folder=str(folder / "app"))))
         # Only now, so that no fork holds the connection open.

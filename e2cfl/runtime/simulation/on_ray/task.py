@@ -23,7 +23,6 @@ def host_workers(files: Files, order: bytes, variables: dict[str, str], scratch:
             (folder / path).chmod(mode)
         files.clear()
         (folder / "work").mkdir()
-        (folder / "work/app").symlink_to(folder / "app")
         search_path = [name, *filter(None, [os.environ.get("PYTHONPATH")])]
         environment = {**os.environ, **variables, "PYTHONPATH": os.pathsep.join(search_path)}
         # Ray has set it to all that this task holds, which the workers share.
