@@ -10,16 +10,16 @@ from e2cfl.scenario.device import DeviceSection, Distribution
 from e2cfl.scenario.flower import FlowerSection
 from e2cfl.scenario.layers import Environment, Layer, LayersFile, Service
 from e2cfl.scenario.network import LinkRule
-from e2cfl.scenario.study import SearchSection, SimulateSection, StudyFile
+from e2cfl.scenario.study import Method, SearchSection, SimulateSection, StudyFile
 from e2cfl.scenario.text import MAX_BYTES
 from e2cfl.scenario.workflow import Dependency, EntrySection
 
 PAGES = [
     Path(__file__).parents[2] / "docs" / name
-    for name in ("providers/slurm.md", "scenario.md", "sweeps.md", "devices.md")
+    for name in ("providers/slurm.md", "scenario.md", "sweeps.md", "methods.md", "devices.md")
 ]
 MODELS = (LayersFile, Environment, Layer, Service, EntrySection, Dependency, FlowerSection, LinkRule)
-MODELS += (SlurmService, StudyFile, SimulateSection, SearchSection, DeviceSection, Distribution)
+MODELS += (SlurmService, StudyFile, Method, SimulateSection, SearchSection, DeviceSection, Distribution)
 
 
 def row(name, field):
