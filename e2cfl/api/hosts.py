@@ -17,7 +17,7 @@ from e2cfl.checks.preflight import preflight
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.plan import Plan, draft_plan, provider_context
 from e2cfl.errors import cause_of, listing
-from e2cfl.flower.entry import resolver_of
+from e2cfl.flower.entry import hides_gpus, resolver_of
 from e2cfl.flower.from_scenario import flower_entries
 from e2cfl.results.manifest import Failure
 from e2cfl.results.run import read_runs
@@ -46,7 +46,9 @@ def checked_plan(
     for warning in plan.problems:
         progress.note(str(warning))
     installed = [
-        each for each in flower_entries(scenario) if each.section.flower and not each.section.flower.python
+        each
+        for each in flower_entries(scenario)
+        if each.section.flower and not (each.section.flower.python or hides_gpus(each))
     ]
     check_gpu_age(plan, (resolver_of(each, request.folder, progress) for each in installed))
     return plan
@@ -55,11 +57,12 @@ def checked_plan(
 def remote_backend(
     request: Request, call: Call, yes: bool, ledger: Ledger | None = None, budget: float | None = None
 ) -> RemoteBackend:
-    call.read_env_file(folder := Path(str(request.options.run_on)))
+    options = request.options
+    call.read_env_file(folder := Path(str(options.run_on)))
     plan = plan_of_hosts(folder, request.progress)
     for warning in plan.problems:
         request.progress.note(str(warning))
-    check_gpu_age(plan, [] if request.options.python else [request.resolver])
+    check_gpu_age(plan, [] if options.python or options.gpus == ("none",) else [request.resolver])
     return RemoteBackend(
         request, Rental(plan=plan, progress=request.progress, yes=yes, ledger=ledger, sweep_budget=budget)
     )

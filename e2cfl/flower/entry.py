@@ -79,6 +79,11 @@ def literal_environment(entry: Entry) -> dict[str, str]:
     return {name: value for name, value in values.items() if "{{" not in value}
 
 
+def hides_gpus(entry: Entry) -> bool:
+    """Tell whether the entry trains on the CPU on purpose."""
+    return literal_environment(entry).get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+
+
 def resolver_of(entry: Entry, artifacts_dir: Path, progress: Progress) -> "Resolver":
     # `validate` uses this module, and resolves nothing.
     from e2cfl.flower.environment.resolver import Resolver

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from e2cfl.flower.entry import literal_environment
+from e2cfl.flower.entry import hides_gpus
 from e2cfl.scenario.flower import FlowerSection
 from e2cfl.scenario.problems import InvalidScenario
 from e2cfl.scenario.workflow import Entry
@@ -68,7 +68,7 @@ class Federation:
 
     @property
     def clients_that_need_gpus(self) -> list[str]:
-        if literal_environment(self.entry).get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        if hides_gpus(self.entry):
             return []
         is_said = self.settings.clients_per_gpu and not self.settings.clients_per_host
         real = [each for each in self.clients if each.host.name not in self.site.local_hosts]

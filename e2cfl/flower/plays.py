@@ -81,6 +81,8 @@ def _plays_of(federation: Federation, phase: Phase) -> list[GeneratedPlay]:
         "flower_client_hosts": [client.name for client in federation.clients],
         "flower_homes": {member.name: literal(federation.home(member)) for member in federation.members},
         "flower_home": "{{ flower_homes[inventory_hostname] }}",
+        "flower_gpu_hosts": federation.clients_that_need_gpus,
+        "flower_needs_gpu": _filled("inventory_hostname in flower_gpu_hosts"),
     }
     line = (federation.entry.where / "flower").position(of_key=True).line
 
@@ -100,8 +102,6 @@ def _plays_of(federation: Federation, phase: Phase) -> list[GeneratedPlay]:
     installation = "{{ lookup('file', flower_installation_files[inventory_hostname]) | from_json }}"
     variables: dict[str, Any] = {"flower_installation_files": files, "flower_installation": installation}
     variables["flower_runtime"] = runtime_digest()
-    variables["flower_gpu_hosts"] = federation.clients_that_need_gpus
-    variables["flower_needs_gpu"] = _filled("inventory_hostname in flower_gpu_hosts")
     return [play(True, common | variables, _prepare(federation))]
 
 
@@ -151,6 +151,8 @@ def _orders(federation: Federation) -> dict[str, Any]:
         is_client=_filled(_ON_CLIENTS),
         per_gpu=settings.clients_per_gpu,
         per_host=settings.clients_per_host,
+        # Asked again at each launch, since an upgrade can break the driver between two trials.
+        needs_gpu=_filled("flower_needs_gpu"),
         finds_port_for=federation.address if federation.finds_port else None,
     )
     overrides = {key: literal(as_text(value)) for key, value in federation.overrides.items()}

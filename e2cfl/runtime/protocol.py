@@ -75,6 +75,7 @@ class SurveyOrder:
     is_client: bool
     per_gpu: int | None
     per_host: int | None
+    needs_gpu: bool
     finds_port_for: str | None
 
 

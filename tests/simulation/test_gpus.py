@@ -1,8 +1,11 @@
 """Against a fake nvidia-smi. A client "takes" GPU memory by making a file that names its GPU and process."""
 
+import json
 import os
+import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -13,14 +16,21 @@ pytestmark = pytest.mark.slow
 
 NVIDIA_SMI = """\
 #!{python}
-import sys
+import os, sys
 from pathlib import Path
-if "driver_version" in sys.argv[1]:
-    sys.exit(print("570.86"))
-assert sys.argv[1:] == ["--query-gpu=index,uuid,memory.free", "--format=csv,noheader,nounits"]
+assert sys.argv[2:] == ["--format=csv,noheader,nounits"]
+name, capability = os.environ.get("GPU_MODEL", "L4 8.9").split()
 for index, size in enumerate([8000, 4000, 8000]):
-    taken = 1000 * len(list(Path({folder!r}).glob(f"taken-{{index}}-*")))
-    print(f"{{index}}, GPU-{{index}}abc, {{size - taken}}")
+    values = {{
+        "index": index,
+        "uuid": f"GPU-{{index}}abc",
+        "name": name,
+        "compute_cap": capability,
+        "driver_version": "570.86",
+        "memory.free": size - 1000 * len(list(Path({folder!r}).glob(f"taken-{{index}}-*"))),
+        "compute_mode": "Exclusive_Process" if str(index) in os.environ.get("EXCLUSIVE", "") else "Default",
+    }}
+    print(*(values[field] for field in sys.argv[1].partition("=")[2].split(",")), sep=", ")
 """
 TAKING = """
 import time
@@ -54,6 +64,12 @@ def nvidia_smi(tmp_path, monkeypatch, _own_machine):
     return program
 
 
+@pytest.fixture
+def rays_python():
+    """A fixture, so that it is installed before the test loses its route."""
+    return examples_python()
+
+
 def workers_by_gpu(run):
     return Counter(each["gpu"] for each in run.manifest["simulation"]["workers"])
 
@@ -76,6 +92,49 @@ def test_auto_goes_by_each_gpus_memory(probe):
 
     assert workers_by_gpu(run) == {"0": 6, "1": 3}
     assert "has room for 6 workers" in run.told
+
+
+SERVERS_GPUS = """
+def drive(grid, run):
+    Path("servers-gpus").write_text(os.environ["CUDA_VISIBLE_DEVICES"])
+    note(grid.send_and_receive(map(request, grid.get_node_ids())))
+"""
+
+
+def test_an_exclusive_gpu_has_one_worker_and_the_server_app_only_a_spare_one(probe):
+    probe.add(TAKING + SERVERS_GPUS)
+    run = probe.run("--clients=12", "--gpus=0,1", EXCLUSIVE="0 1")
+    assert workers_by_gpu(run) == {"0": 1, "1": 1} and (run.folder / "servers-gpus").read_text() == ""
+    assert "the ServerApp has none" in run.told and "L4 (driver 570.86)" in json.dumps(run.manifest)
+
+    run = probe.run("--clients=2", "--gpus=0,1", "--workers=1", EXCLUSIVE="0 1")
+    assert (run.folder / "servers-gpus").read_text() == "1" and "has none" not in run.told
+    refusal = probe.run("--clients=4", "--gpus=0", "--workers=2", code=1, EXCLUSIVE="0 1").told
+    assert "2 workers cannot share 1 GPU: " in refusal
+    assert workers_by_gpu(probe.run("--clients=4", "--gpus=2", "--workers=2", EXCLUSIVE="0 1")) == {"2": 2}
+
+
+def test_amds_gpus_are_used_and_checked(tmp_path, probe, nvidia_smi):
+    nvidia_smi.unlink()
+    run = probe.add(TAKING).run("--clients=4", "--workers=2", ROCR_VISIBLE_DEVICES="2,3")
+    # HIP counts from 0 those that ROCm's variable leaves.
+    assert workers_by_gpu(run) == {"0": 1, "1": 1}
+
+    with_torch = Probe(tmp_path / "torch", examples_python()).add("def unused():\n    import torch")
+    assert "a build for ROCm" in with_torch.run("--clients=1", code=1, ROCR_VISIBLE_DEVICES="2").told
+
+
+def test_ray_can_read_which_of_amds_gpus_are_ours(nvidia_smi, rays_python, no_route):
+    nvidia_smi.unlink()
+    program = """if True:
+        from e2cfl.runtime.common.host import gpus
+        from ray._private.accelerators import AMDGPUAcceleratorManager as amd
+        gpus.name_for_ray()
+        print(amd.get_current_process_visible_accelerator_ids())
+    """
+    variables = os.environ | {"ROCR_VISIBLE_DEVICES": "2,3", "PYTHONPATH": str(Path(__file__).parents[2])}
+    printed = subprocess.check_output([rays_python, "-c", program], env=variables, text=True, timeout=120)
+    assert printed == "['0', '1']\n"
 
 
 def test_out_of_memory_is_tried_again_with_fewer_workers(probe):
@@ -137,6 +196,8 @@ def test_a_framework_that_cannot_use_the_gpu_fails_the_run(tmp_path):
 
     told = probe.run("--clients=1", code=1).told
     assert "torch cannot use GPU 0" in told and "570.86" in told and "--gpus none" in told
+    told = probe.run("--clients=1", code=1, GPU_MODEL="V100 7.0").told
+    assert "V100 is too old" in told and "cu126" in told and "570.86" not in told
     assert not probe.run("--clients=1", "--gpus=none").errors
 
 

@@ -24,9 +24,8 @@ def slots_here(options: SimulateSection, runs: int) -> list[Slot]:
         present = gpus.usable() if options.gpus == ("all",) else []
     except RunError as error:
         raise E2cflError(str(error), "repair the driver, or set `gpus: none` under `simulate`") from None
-    return share_out(
-        options, machine.cpus(), present, options.parallel, runs, is_exclusive=gpus.are_exclusive()
-    )
+    is_exclusive = gpus.are_exclusive(_named_gpus(options) or present)
+    return share_out(options, machine.cpus(), present, options.parallel, runs, is_exclusive=is_exclusive)
 
 
 def whole_machine(options: SimulateSection, host: str | None = None) -> Slot:

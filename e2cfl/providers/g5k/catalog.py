@@ -62,6 +62,7 @@ class _Status(BaseModel):
 
 class _Node(BaseModel):
     network_adapters: list[Adapter]
+    gpu_devices: dict[str, object] | None = None
 
 
 class Catalog:
@@ -103,12 +104,13 @@ class Catalog:
         query = {"user": owner} if owner else {}
         return list(self._api.each(f"/sites/{site}/environments", Environment, **query))
 
-    def main_adapter(self, node: str) -> Adapter:
+    def adapter_and_gpus(self, node: str) -> tuple[Adapter, int]:
+        """Return the node's main adapter, and how many GPUs it has."""
         uid, site = node.split(".")[:2]
         described = self._api.get(f"/sites/{site}/clusters/{uid.partition('-')[0]}/nodes/{uid}", _Node)
         for adapter in described.network_adapters:
             if adapter.network_address == node:
-                return adapter
+                return adapter, len(described.gpu_devices or {})
         raise ProviderError(f"Grid'5000 lists no address for {node}", "choose another node or cluster")
 
     def _read(self, site: str) -> None:

@@ -227,7 +227,7 @@ class G5kProvider(Provider[G5kSettings]):
         ]
 
     def _host(self, name: str, node: str, jump: Login | None, key: Path) -> Host:
-        adapter, account = self._catalog.main_adapter(node), self._api.account
+        (adapter, gpus), account = self._catalog.adapter_and_gpus(node), self._api.account
         fields = {"__g5k_ipv6_address__": ipv6_name(node)}
         if self.settings.deploys:
             login = Login(node, keys=(key,), jump=jump)
@@ -235,7 +235,7 @@ class G5kProvider(Provider[G5kSettings]):
             login = Login(node, account.username, keys=account.keys, jump=jump)
             fields[_PENDING_KEY] = str(key)
         ipv6 = str(adapter.ip6) if adapter.ip6 and self.settings.ipv6 else None
-        return Host(name, login, str(adapter.ip) if adapter.ip else None, ipv6, fields)
+        return Host(name, login, str(adapter.ip) if adapter.ip else None, ipv6, fields, has_gpu=bool(gpus))
 
     def _journaled(self, journal: Journal) -> list[tuple["SiteJobs", "Job"]]:
         from e2cfl.providers.g5k.jobs import SiteJobs

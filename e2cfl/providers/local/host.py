@@ -11,7 +11,7 @@ from e2cfl.providers.local import addresses, kernel
 from e2cfl.providers.local.image import SYSTEM_FOLDERS, Layer, within
 from e2cfl.providers.local.requirements import SYSTEM_PATH, program
 
-_DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "nvidia*", "dri")
+_DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "nvidia*", "dri", "kfd")
 _SSHD_SETTINGS = """\
 HostKey /etc/e2cfl/host-key
 UsePAM no

@@ -39,7 +39,7 @@ class _Node:
 
 def survey(home: Home, order: SurveyOrder) -> None:
     """Print what the other hosts must know of this one."""
-    gpus = placement.place(order.per_gpu, order.per_host) if order.is_client else []
+    gpus = placement.place(order.per_gpu, order.per_host, order.needs_gpu) if order.is_client else []
     keys = [_public_key(home.keys / str(index)) for index in range(len(gpus))]
     port = None
     if order.finds_port_for:

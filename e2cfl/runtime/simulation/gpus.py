@@ -1,10 +1,14 @@
 """The GPUs of this machine, and how many workers fit on one."""
 
 import functools
+import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..common.errors import RunError
 from ..common.host import gpus
+from ..protocol import SimulationOptions
+from .engine import Place
 
 MOST_PER_GPU = 16
 _MEBIBYTE = 2**20
@@ -19,9 +23,6 @@ class Gpu:
     free_bytes: int | None
     """None where the driver does not tell."""
 
-    def is_named(self, name: str) -> bool:
-        return name == self.index or (name.startswith("GPU-") and self.uuid.startswith(name))
-
 
 def chosen(asked: list[str] | None) -> list[str]:
     """Return names for CUDA_VISIBLE_DEVICES. If that is set already, only its GPUs can be had."""
@@ -33,6 +34,23 @@ def chosen(asked: list[str] | None) -> list[str]:
         source = "nvidia-smi lists" if visible is None else "CUDA_VISIBLE_DEVICES allows"
         raise RunError(f"--gpus: there is no GPU {missing[0]}; {source} {', '.join(offered) or 'none'}")
     return asked or offered
+
+
+def leave_exclusive_ones_to_workers(
+    options: SimulationOptions, places: Sequence[Place], warn: Callable[[str], object]
+) -> None:
+    """Keep the ServerApp, which is this process, from taking the one place on a worker's GPU."""
+    if not places[0].gpu:
+        return
+    if options.engine == "local":
+        names = chosen(options.gpus)
+        spare = [name for name in names if name not in {place.gpu for place in places}]
+    else:
+        names, spare = gpus.usable(), []
+    if gpus.are_exclusive(names):
+        os.environ.update(gpus.showing(spare))
+        if not spare:
+            warn(f"{gpus.EXCLUSIVE}. So each has one worker, and the ServerApp has none")
 
 
 def workers_that_fit(name: str) -> int | None:
@@ -49,7 +67,7 @@ def at_start() -> list[Gpu]:
 
 
 def _free_on(name: str, listed: list[Gpu]) -> int | None:
-    return next((gpu.free_bytes for gpu in listed if gpu.is_named(name)), None)
+    return next((gpu.free_bytes for gpu in listed if gpus.is_named(gpu.index, gpu.uuid, name)), None)
 
 
 def _query() -> list[Gpu]:

@@ -13,7 +13,7 @@ from ..common.app.code import app_traceback
 from ..common.app.seeds import seed_libraries
 from ..common.errors import RunError
 from ..common.host import machine
-from ..common.host.gpus import BUS_ORDER, EXCLUSIVE, are_exclusive, check_frameworks, showing
+from ..common.host.gpus import BUS_ORDER, EXCLUSIVE, are_exclusive, check_frameworks, counted, showing
 from ..common.processes import fork_server, preloading
 from ..protocol import SimulationOptions, SimulationOrder
 from . import gpus
@@ -64,12 +64,6 @@ class LocalEngine:
             serve(order, place, connection, report_imports)
 
         self._forks = fork_server.ForkServer.forked(search_path, work)
-        if gpu and are_exclusive():
-            spare = [name for name in gpus.chosen(order.options.gpus) if name not in self._gpus]
-            # Only now, when the workers' parent has been forked.
-            os.environ.update(showing(spare))
-            if not spare:
-                warn(f"{EXCLUSIVE}. So each has one worker, and the ServerApp has none")
         _set_torch_threads(torch_threads)
 
     def places(self) -> list[Place]:
@@ -88,7 +82,7 @@ class LocalEngine:
     def more_places(self, place: Place, worker: Worker) -> list[Place]:
         if not (place.gpu and _is_sized_by_memory(self._options) and isinstance(worker, LocalWorker)):
             return []
-        if are_exclusive():
+        if are_exclusive([place.gpu]):
             return []
         # An app that leaves its GPU alone is bound by the cores.
         count = gpus.workers_that_fit(place.gpu) or machine.cpus() // len(self._gpus)
@@ -133,8 +127,8 @@ def _gpu_of_each_worker(options: SimulationOptions) -> list[str | None]:
         return [None] * min(options.workers or machine.cpus(), options.clients)
     per_gpu = options.workers_per_gpu if isinstance(options.workers_per_gpu, int) else 1
     count = min(options.workers or per_gpu * len(names), options.clients)
-    if count > len(names) and are_exclusive():
-        raise RunError(f"{count} workers cannot share {len(names)} GPUs: {EXCLUSIVE}. Ask for fewer workers.")
+    if count > len(names) and are_exclusive(names):
+        raise RunError(f"{count} workers cannot share {counted(names)}: {EXCLUSIVE}. Ask for fewer workers.")
     return [names[index % len(names)] for index in range(count)]
 
 

@@ -35,7 +35,8 @@ _CHUNK_BYTES = 1 << 16
 
 
 def describe() -> None:
-    say(json.dumps({"cpus": machine.cpus(), "gpus": gpus.usable(), "is_exclusive": gpus.are_exclusive()}))
+    names = gpus.usable()
+    say(json.dumps({"cpus": machine.cpus(), "gpus": names, "is_exclusive": gpus.are_exclusive(names)}))
 
 
 def run(results: str) -> None:

@@ -40,6 +40,7 @@ from ..recording.failures import example
 from . import debugger
 from .controller_events import ControllerEvents
 from .engine import Engine
+from .gpus import leave_exclusive_ones_to_workers
 from .grid import SimulatedGrid
 from .growth import GrowthWatch
 from .pool import Pool
@@ -78,10 +79,11 @@ class ServerAppRunner:
         order, pool = self._order, self._pool
         self._events.on_hangup = self._end_on_interrupt
         sys.setswitchinterval(_SWITCH_SECONDS)
-        pool.add(pool.engine.places())
+        pool.add(places := pool.engine.places())
         threads = os.environ.get("OMP_NUM_THREADS", "")
         count = int(threads) if threads.isdecimal() else None
         self._events.send(Started(version(), pool.usage(), describe_machine(), count))
+        leave_exclusive_ones_to_workers(order.options, places, self._events.warn)
         if not has_speedup("supernode"):
             self._events.warn(untested_release())
         threading.Thread(target=self._send_progress, daemon=True).start()

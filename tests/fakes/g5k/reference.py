@@ -11,6 +11,7 @@ class Cluster:
     queue: str = "default"
     exotic: bool = False
     arch: str = "x86_64"
+    has_gpu: bool = False
 
     @property
     def nodes(self):
@@ -35,7 +36,7 @@ CLUSTERS = {
         Cluster("gros", "nancy", 12),
         Cluster("grele", "nancy", 4, queue="abaca"),
         Cluster("graffiti", "nancy", 4, queue="production"),
-        Cluster("grouille", "nancy", 2, exotic=True),
+        Cluster("grouille", "nancy", 2, exotic=True, has_gpu=True),
         Cluster("parasilo", "rennes", 27),
         Cluster("paradoxe", "rennes", 8),
         Cluster("pyxis", "rennes", 4, exotic=True, arch="aarch64"),

@@ -111,7 +111,8 @@ class FakeG5k(FakeApi, Testbed):
         node = f"{uid}.{site}.grid5000.fr"
         if cluster not in CLUSTERS or node not in CLUSTERS[cluster].nodes:
             raise Refusal(404, f"Cannot find resource {call.path}")
-        return {"uid": uid, "network_adapters": adapters(node, *self.machines.allocate(node))}
+        gpus = {"gpu_devices": {"nvidia0": {"vendor": "Nvidia"}}} if CLUSTERS[cluster].has_gpu else {}
+        return {"uid": uid, "network_adapters": adapters(node, *self.machines.allocate(node))} | gpus
 
     @route("GET", f"{SITE}/metrics")
     def _metrics(self, call, site):

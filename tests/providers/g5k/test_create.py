@@ -28,6 +28,11 @@ def test_a_deploy_job_gives_root_behind_the_jump_host_without_running_anything(b
     assert list(bench.fake.machines.addresses) == [node("parasilo-1")]
 
 
+def test_a_node_with_a_gpu_is_meant_to_use_it(bench):
+    hosts = bench.create(service("A", cluster="gros") + service("B", cluster="grouille"))
+    assert [host.has_gpu for host in hosts] == [False, True]
+
+
 def test_the_submission_says_all_that_the_scenario_does(bench):
     start = (datetime.now(PARIS) + timedelta(days=2)).strftime("%Y-%m-%d 19:00:00")
     machines = service("A", 2, cluster="gros") + service("B", servers=[node("grouille-2", "nancy")])

@@ -9,7 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from importlib import import_module, util
 from pathlib import Path
@@ -26,6 +26,7 @@ OLD_GPU_HINT = "Choose PyTorch's build for CUDA 12.6: set UV_TORCH_BACKEND=cu126
 _CUDA, _HIP, _ROCR = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"
 # CUDA 13 has no kernels for anything before Turing.
 _OLDEST_IN_CUDA_13 = 7.5
+_AMD_DEVICES = Path("/sys/class/kfd/kfd/topology/nodes")
 _NO_DRIVER = 9
 _NVIDIA_VENDOR = "0x10de"
 _CHECK_SECONDS = 600
@@ -58,7 +59,9 @@ def usable() -> list[str]:
     """Return the names of those that this process may use."""
     names = visible()
     if names is None:
-        return [row[0] for row in query("index")] or _counted(_amd_gpus())
+        # Without ROCm's tools, an AMD device is a laptop's graphics.
+        has_rocm = shutil.which("rocm-smi") or shutil.which("amd-smi")
+        return [row[0] for row in query("index")] or _indexes(_amd_gpus() if has_rocm else 0)
     return names
 
 
@@ -67,8 +70,8 @@ def visible() -> list[str] | None:
     names = next(filter(lambda each: each is not None, map(_listed, (_HIP, _CUDA))), None)
     of_rocm = _listed(_ROCR)
     # ROCm's own variable hides the others first, and the remaining ones are counted from 0.
-    if of_rocm is not None and (names is None or (names == of_rocm and _amd_gpus())):
-        return _counted(len(of_rocm))
+    if of_rocm is not None and (names is None or (names == of_rocm and _is_rocm() and _amd_gpus())):
+        return _indexes(len(of_rocm))
     return names
 
 
@@ -77,13 +80,40 @@ def showing(names: Iterable[str]) -> dict[str, str]:
     return dict.fromkeys([_CUDA, *([_HIP] if _HIP in os.environ else [])], ",".join(names))
 
 
+def counted(names: Collection[str]) -> str:
+    return "1 GPU" if len(names) == 1 else f"{len(names)} GPUs"
+
+
+def name_for_ray() -> None:
+    """Name AMD's GPUs in HIP's variable alone. Ray refuses to start with ROCm's and without that."""
+    if _is_rocm():
+        os.environ[_HIP] = ",".join(usable())
+        os.environ.pop(_CUDA, None)
+
+
+def is_named(index: str, uuid: str, name: str) -> bool:
+    """Tell whether a name from CUDA_VISIBLE_DEVICES means the GPU that nvidia-smi lists so."""
+    return name == index or (name.startswith("GPU-") and uuid.startswith(name))
+
+
+def are_exclusive(names: Collection[str]) -> bool:
+    """Tell whether one of these GPUs admits one process alone. Through NVIDIA's MPS, many count as one."""
+    if not names or Path(os.environ.get("CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps"), "control").exists():
+        return False
+    return any(is_named(index, uuid, name) for index, uuid in _exclusive() for name in names)
+
+
 @functools.cache
-def are_exclusive() -> bool:
-    """Tell whether each GPU admits one process alone. Through NVIDIA's MPS, many count as one."""
-    has_mps = Path(os.environ.get("CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps"), "control").exists()
+def _exclusive() -> list[tuple[str, str]]:
     with suppress(RunError):
-        return not has_mps and any(mode == "Exclusive_Process" for (mode,) in query("compute_mode"))
-    return False
+        rows = query("index", "uuid", "compute_mode")
+        return [(index, uuid) for index, uuid, mode in rows if mode == "Exclusive_Process"]
+    return []
+
+
+def _is_rocm() -> bool:
+    # Slurm may set ROCm's variable for NVIDIA's GPUs too.
+    return _ROCR in os.environ and not shutil.which("nvidia-smi")
 
 
 def _listed(variable: str) -> list[str] | None:
@@ -92,17 +122,13 @@ def _listed(variable: str) -> list[str] | None:
     return [name for name in map(str.strip, os.environ[variable].split(",")) if name not in ("", "-1")]
 
 
-def _counted(count: int) -> list[str]:
+def _indexes(count: int) -> list[str]:
     return [str(index) for index in range(count)]
 
 
 def _amd_gpus() -> int:
-    # Without ROCm's tools, it is a laptop's graphics.
-    if not (shutil.which("rocm-smi") or shutil.which("amd-smi")):
-        return 0
-    nodes = Path("/sys/class/kfd/kfd/topology/nodes").glob("*/properties")
     count = 0
-    for file in nodes:
+    for file in _AMD_DEVICES.glob("*/properties"):
         # That of another job's GPU cannot be read.
         with suppress(OSError):
             count += bool(re.search(r"(?m)^simd_count [1-9]", file.read_text()))
@@ -130,7 +156,7 @@ def _remedy() -> str:
         for name, capability in query("name", "compute_cap"):
             if float(capability) < _OLDEST_IN_CUDA_13:
                 return f"A {name} is too old for the newest builds. {OLD_GPU_HINT}"
-    if _ROCR in os.environ and not shutil.which("nvidia-smi"):
+    if _is_rocm() or (_amd_gpus() and not shutil.which("nvidia-smi")):
         return "On AMD's GPUs, depend on a build for ROCm, such as UV_TORCH_BACKEND=rocm6.4 chooses"
     driver = "".join(f" (this one is {row[0]})" for row in query("driver_version")[:1])
     return f"Depend on a build whose CUDA version the driver supports{driver}"

@@ -17,6 +17,7 @@ from typing import Any
 from ...common.errors import RunError
 from ...common.files import end_of
 from ...common.host import machine
+from ...common.host.gpus import name_for_ray
 from ...protocol import SimulationOptions
 
 _CONNECT_SECONDS = 15
@@ -77,6 +78,7 @@ def node(scratch: Path, address: str, head: str, gpus: int) -> Iterator[str]:
         finally:
             ray.shutdown()
         return
+    name_for_ray()
     options = {"address": head, "node-ip-address": address, "temp-dir": scratch / _OWN_FOLDER}
     options |= {"num-cpus": machine.cpus(), "num-gpus": gpus, "object-store-memory": _OBJECT_STORE_BYTES}
     # With 0, each is found free.
@@ -169,6 +171,7 @@ def wait_until_free(ray: Any, nodes: Sequence[Node]) -> None:
 
 def _init(**options: Any) -> Any:
     os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO="0")
+    name_for_ray()
     # Clients often print alike.
     os.environ.setdefault("RAY_DEDUP_LOGS", "0")
     try:
