@@ -33,6 +33,18 @@ WORKFLOW = """
     - fetch: {src: large, dest: "{{ working_dir }}/", flat: true}
 - {hosts: cloud, finalize: [ping: ]}
 """
+# ~/.bashrc reads a file that is made later, and which only a variable from elsewhere names.
+LOGINS = """
+- hosts: cloud
+  gather_facts: false
+  prepare:
+    - shell: echo SITE=/opt/site >>~/.ssh/environment; echo '. "$SITE"/tools.sh 2>/dev/null' >~/.bashrc
+    - shell: mkdir -p /opt/site; echo export TOOL=1 >/opt/site/tools.sh
+    - shell: echo seen $TOOL $(umask); echo export TOOL=2 >/opt/site/tools.sh
+    - shell: echo seen $TOOL $(umask); echo umask 077 >>/opt/site/tools.sh
+    - shell: echo seen $TOOL $(umask); rm /opt/site/tools.sh
+    - shell: echo seen $TOOL $(umask)
+"""
 FACTS = """
 - {hosts: cloud, prepare: [ping: ]}
 - {hosts: cloud, prepare: [debug: {msg: "first {{ ansible_system }}"}]}
@@ -89,6 +101,15 @@ def test_they_see_and_leave_what_stock_tasks_do(project):
     assert seen[0] == seen[1] and "seen [1]" in seen[0]
     assert pythons == [1, 3]
     eventually(lambda: "python" not in project.on("all", "ps -e -o stat,args | grep -v ^Z"), 30)
+
+
+def test_a_task_sees_the_login_of_stock_ansible_whichever_file_changed(project):
+    project.write(LOGINS)
+    for options in ([], ["--stock-ansible"]):
+        project.run(*options, "deploy")
+        log = (project.results / "logs/cloud.server.1.1.log").read_text()
+        assert re.findall(r"(?m)^seen (.*)", log) == ["1 0022", "2 0022", "2 0077", "0022"]
+        project.on("cloud", "rm ~/.bashrc")
 
 
 def test_hosts_that_share_the_controllers_process_keep_their_own_values(project):

@@ -12,6 +12,7 @@ import glob
 import json
 import marshal
 import os
+import re
 import selectors
 import socket
 import struct
@@ -29,8 +30,9 @@ GREETING = b"e2cfl is listening\n"
 CHUNK_BYTES = 2**20
 _SIZES = struct.Struct("!II")
 # What sshd and PAM read for a new session. The shell's own files are not listed, since it is asked itself.
+_VARIABLE_FILES = ("/etc/environment", "/etc/default/locale", "~/.pam_environment", "~/.ssh/environment")
 _LOGIN_FILES = (
-    *("~/.ssh/environment", "~/.pam_environment", "/etc/environment", "/etc/default/locale"),
+    *_VARIABLE_FILES,
     *("/etc/passwd", "/etc/group", "/etc/security/*.conf", "/etc/security/limits.d/*", "/etc/pam.d/*"),
     *("/etc/login.defs", "/run/sshd.pid", "/etc/ssh/sshd_config", "/etc/ssh/sshd_config.d/*"),
 )
@@ -175,26 +177,34 @@ def _read_to_end(descriptors: list[int]) -> list[bytes]:
 
 def _login() -> list[object]:
     """Return what changes whenever a new login would get another environment."""
-    # A Slurm job gives all its sessions the same.
-    if "E2CFL_HOST_FOLDER" in os.environ:
-        return []
     found: list[object] = []
     for name in (each for pattern in _LOGIN_FILES for each in sorted(glob.glob(os.path.expanduser(pattern)))):
         with suppress(OSError):
             found.append((name, os.stat(name).st_ino, os.stat(name).st_size, os.stat(name).st_mtime_ns))
-    variables = {name: os.environ[name] for name in _FROM_SSHD if name in os.environ}
+    variables = _before_the_shell()
     # By a socket for its input, bash knows that it must read ~/.bashrc as it does under sshd.
     ours, theirs = socket.socketpair()
     ours.close()
     with theirs, suppress(OSError, subprocess.TimeoutExpired):
         command = [variables.get("SHELL", "/bin/sh"), "-c", "exec /bin/sh -c 'env; umask; ulimit -a; pwd'"]
-        variables["PATH"] = "/usr/local/bin:/usr/bin:/bin"
         found.append(
             subprocess.run(
                 command, env=variables, stdin=theirs.fileno(), capture_output=True, timeout=60
             ).stdout
         )
     return found
+
+
+def _before_the_shell() -> dict[str, str]:
+    """Return the variables that a login's shell starts with. They may say which files it reads."""
+    variables = {name: os.environ[name] for name in _FROM_SSHD if name in os.environ}
+    variables["PATH"] = "/usr/local/bin:/usr/bin:/bin"
+    for name in _VARIABLE_FILES:
+        with suppress(OSError), open(os.path.expanduser(name), errors="replace") as file:
+            pairs = re.findall(r"""(?m)^(?:export )?(\w+)=["']?([^\0\n]*?)["']?$""", file.read())
+            # Not every sshd reads these files.
+            variables.update(pair for pair in pairs if pair[0] in os.environ)
+    return variables
 
 
 def main() -> None:
