@@ -4,10 +4,12 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from packaging.version import Version
 from uv import find_uv_bin
 
 from e2cfl.errors import E2cflError
@@ -16,6 +18,8 @@ from e2cfl.flower.environment.installation import plan_installations
 from e2cfl.flower.environment.lock import System
 from e2cfl.flower.environment.resolver import Resolver
 from e2cfl.flower.environment.survey import Survey
+from e2cfl.flower.releases import TESTED
+from e2cfl.flower.runtime_files import RUNTIME
 from e2cfl.progress import Progress
 from e2cfl.runtime.common.installing.environment import activation, make_environment
 from tests.flower.packages import private_index, write, write_package, write_wheel
@@ -87,6 +91,28 @@ def test_the_app_gets_its_newest_flower_without_ray_unless_the_user_chooses(lab)
     lab.write_app("flwr[simulation]>=2")
     assert lab.evaluate("_('flwr').VALUE") == "9.0"
     assert lab.evaluate("_('flwr').VALUE", flower="1.36") == "1.36.1"
+
+
+def test_by_default_the_app_gets_the_newest_tested_flower_that_it_can_have(lab):
+    for version in ("1.25.0", "1.42.0", "1.42.1", "1.43.0"):
+        write_wheel(lab.wheels, "flwr", version)
+    write_wheel(lab.wheels, "picky", "1.0", "Requires-Dist: flwr<1.40")
+    releases = {"flwr>=1.20": "1.42.1", "picky": "1.25.0", "flwr>=1.30,<1.40": "1.36.1", "flwr>1.42.1": "9.0"}
+    for dependency, release in releases.items():
+        lab.write_app(dependency)
+        assert Resolver(read_app(lab.app), Progress()).default_lock(System.here()).flower == release
+
+
+def test_the_users_constraints_hold_beside_the_tested_flower(lab, monkeypatch):
+    write_wheel(lab.wheels, "flwr", "1.42.0")
+    monkeypatch.setenv("PIP_CONSTRAINT", str(write(lab.folder, {"pins.txt": "tool<2"}) / "pins.txt"))
+    lab.write_app("tool")
+    assert lab.evaluate("_('flwr').VALUE, _('tool').VALUE") == "1.42.0 1.0"
+
+
+def test_the_tested_releases_are_those_of_the_speed_ups():
+    table = tomllib.loads((RUNTIME / "speedups/versions.toml").read_text())
+    assert [*TESTED] == sorted(table, key=Version, reverse=True)
 
 
 @pytest.mark.parametrize(

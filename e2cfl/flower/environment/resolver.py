@@ -126,6 +126,9 @@ class Resolver:
         first = listed("first.in", [f"flwr[{extras}]"])
         arguments: list[str | Path] = ["pip", "compile", first, "pyproject.toml", "--quiet", "-o", output]
         arguments += ["--python-version", python, "--python-platform", str(system)]
+        # An option would take the place of the user's variable, and not add to it.
+        for option, variable in (("--constraints", "UV_CONSTRAINT"), ("--overrides", "UV_OVERRIDE")):
+            arguments += [f"{option}={file}" for file in self.uv.variables.get(variable, "").split()]
         if self.flower:
             arguments += ["--overrides", listed("flower.in", [f"flwr[{extras}]{specifier_of(self.flower)}"])]
         has_uv_lock = any(

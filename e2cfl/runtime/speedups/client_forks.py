@@ -48,13 +48,12 @@ class ClientForks:
     def prepare(self) -> None:
         """Wait for the imports. Call it before claiming a task, which lapses in 30 s."""
         for _ in range(2):
-            try:
+            with falling_back("keeping a ClientApp's imports", RunError):
                 return self._server.preload_reported_imports()
-            except RunError:
-                self._server.close()
-                os.kill(self._process, signal.SIGKILL)
-                os.waitpid(self._process, 0)
-                self._server = fork_server.ForkServer(self._spawn_server)
+            self._server.close()
+            os.kill(self._process, signal.SIGKILL)
+            os.waitpid(self._process, 0)
+            self._server = fork_server.ForkServer(self._spawn_server)
         sys.exit("e2cfl: the fork server does not start; try `warm: false`")
 
     def launch(self, command: list[str]) -> None:

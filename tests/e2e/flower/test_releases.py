@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from e2cfl.flower.releases import TESTED
 from e2cfl.flower.runtime_files import RUNTIME
 from e2cfl.system.cache import cache_folder
 
@@ -19,6 +20,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 APP = Path(__file__).with_name("any_release")
 SIMULATED = os.environ.get("E2CFL_RELEASES", "1.13 1.42").split()
 DEPLOYED = dict.fromkeys(max(each, "1.25") for each in SIMULATED)
+SLOWER = "its rounds will be slower"
 LAYERS = """
 layers:
   - {name: cloud, services: [{name: Server}]}
@@ -53,6 +55,7 @@ def assert_trained(folder, release):
 
 def simulate(project, release):
     done = project.run("simulate", APP, "--clients=3", f"--flwr={release}", "--run-config=rate=0.5")
+    assert (SLOWER in done.stderr) == (release not in TESTED or "PYTHONPATH" in project.environment)
     return Path(done.stdout.strip())
 
 
@@ -67,6 +70,8 @@ def test_deployed(project, release):
     screen = project.run("deploy", "scenario", APP, "--destroy", seconds=800).stderr
     assert_trained(project.results, release)
     assert screen.count("this site is closed") == 1 and "INFO" not in screen
+    assert (SLOWER in screen) == (release not in TESTED)
+    assert "shortcut" not in "".join(log.read_text() for log in project.results.glob("flower/*.log"))
 
 
 def test_without_the_speed_ups_the_newest_release_gives_the_same(project, tmp_path):

@@ -66,6 +66,15 @@ print(pull_objects.__kwdefaults__["initial_backoff"])
     assert done.stdout == "1\n" and "'clientapp' does not match" in done.stderr and "Array" in done.stderr
 
 
+def test_a_library_that_cannot_be_kept_for_the_forks_is_named(tmp_path):
+    write(tmp_path, {"busy.py": "import threading\nthreading.Timer(0.5, int).start()\n"})
+    program = (
+        "from e2cfl.runtime.common.processes import preloading as p; p.preload_or_restart([('busy', [])])"
+    )
+    done = python(tmp_path, "-c", program)
+    assert done.returncode == 0 and done.stderr.count("e2cfl: busy starts a thread") == 1
+
+
 def named_by(folder):
     return preloading.named_by(AppCode(str(folder), "mine.server:app", "mine.client:app", ["src", "."]))
 

@@ -90,6 +90,7 @@ def preload_or_restart(imports: Iterable[Import], command: Sequence[str] = ()) -
     """Import them. No import can be undone, so after an unsafe one `command` or this program starts."""
     left_out, environment = os.environ.get(_LEFT_OUT, "").split(), dict(os.environ)
     if unfit := preload(imports, left_out):
+        _tell_left_out(unfit)
         environment[_LEFT_OUT] = " ".join([*left_out, unfit])
         os.execve(sys.executable, [*command] or [sys.executable, *sys.orig_argv[1:]], environment)
 
@@ -108,9 +109,16 @@ def preload_after_trial(imports: Sequence[Import]) -> None:
                 return
             if not (unfit := os.pread(verdict.fileno(), 1000, 0).decode()):
                 break
+        _tell_left_out(unfit)
         left_out.append(unfit)
     os.environ[_LEFT_OUT] = " ".join(left_out)
     preload(imports, left_out)
+
+
+def _tell_left_out(package: str) -> None:
+    cause = "starts a thread or CUDA as it is imported"
+    sys.stderr.write(f"e2cfl: {package} {cause}, so each fork imports it again, which is slower\n")
+    sys.stderr.flush()
 
 
 def preload(imports: Iterable[Import], left_out: Collection[str]) -> str | None:

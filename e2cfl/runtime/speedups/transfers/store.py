@@ -6,6 +6,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -96,8 +97,9 @@ class LocalStore:
 
 def serve_in_threads(accept: Callable[[], socket.socket], serve: Callable[[socket.socket], None]) -> None:
     def serve_one(connection: socket.socket) -> None:
-        # Its other end then asks Flower's own routes, which tell it what is wrong.
-        with falling_back("serving a transfer", Exception):
+        # Its other end then asks Flower's own routes, which tell it what is wrong. A connection that closes
+        # or lies idle is no failure: that is how each one ends, and the other end logs those that matter.
+        with falling_back("serving a transfer", Exception), suppress(OSError):
             serve(connection)
 
     def accept_all() -> None:
