@@ -23,6 +23,8 @@ from e2cfl.workflow.facts import Gathering
 _DEFAULTS = {
     "ANSIBLE_PYTHON_INTERPRETER": "auto_silent",
     "ANSIBLE_TIMEOUT": "20",
+    # Else macOS kills a fork of a process that has threads, as Ansible's workers are.
+    "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",
 }
 _FIXED = {
     "ANSIBLE_HOST_KEY_CHECKING": "true",
