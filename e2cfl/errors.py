@@ -27,6 +27,10 @@ class ProviderError(E2cflError):
     """A provider refused, failed or did not answer in time."""
 
 
+class HostsPaused(ProviderError):
+    """A scheduler halted the hosts for so long that the work on them failed. They are still held."""
+
+
 class UsageError(E2cflError):
     """Arguments that are wrong or contradict each other. `option` names the one to change."""
 

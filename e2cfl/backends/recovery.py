@@ -1,11 +1,10 @@
-"""Fetching what hosts left on a shared file system when their scheduler took them back unwarned."""
+"""Fetching what hosts left on a shared file system, when no finalize could: as after an unwarned end."""
 
 import shlex
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from e2cfl.deployment.early_end import ask_endings, note_ending
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.teardown import destroy, stop_billing
 from e2cfl.deployment.transfer import fetch
@@ -14,6 +13,7 @@ from e2cfl.progress import Progress
 from e2cfl.providers.values import Host
 from e2cfl.results.folder import Results
 from e2cfl.results.names import MANIFEST
+from e2cfl.runtime.common.app.contents import SECRETS
 from e2cfl.runtime.common.files import read
 from e2cfl.runtime.common.formats.checkpoint_file import CHECKPOINT
 from e2cfl.runtime.common.formats.client_metrics import CLIENT_METRICS
@@ -25,34 +25,36 @@ _NO_RESULTS = (
     *(f"{{home}}/{name}" for name in ("bundle*", "control", "keys", "server.pem", "resume.zip")),
     *(f"{{home}}/server/{name}" for name in ("flwr", "launcher", "work/app")),
     *(f"{{home}}/clients/*/{name}" for name in (".flwr", "app")),
+    *(f"e2cfl-simulation-*/{name}" for name in ("app", "e2cfl_runtime", "token", SECRETS)),
 )
 
 
 def recover_and_destroy(journal: Journal, progress: Progress) -> None:
     """Destroy the deployment, unless that would remove results which cannot be fetched now."""
     try:
-        if journal.record.run and journal.record.run.unsaved:
-            # A scheduler that cannot be asked cannot free anything either.
-            with suppress(E2cflError, OSError):
-                for name, cause in ask_endings(journal, progress).items():
-                    note_ending(journal, name, cause)
-        recover_results(journal, progress)
+        recover_results(journal, progress, is_last_chance=True)
     except E2cflError:
         stop_billing(journal, progress)
         raise
     destroy(journal, progress)
 
 
-def recover_results(journal: Journal, progress: Progress, results: Results | None = None) -> None:
-    """Copy the folders of hosts that have ended into the results of the run that they served."""
+def recover_results(
+    journal: Journal, progress: Progress, results: Results | None = None, is_last_chance: bool = False
+) -> None:
+    """Copy the folders of hosts that have ended, or are about to, into the results of their run."""
     record, run = journal.record, journal.record.run
-    ended = {name: held for name, held in record.providers.items() if held.ended and held.hosts}
+    ended = {
+        name: held
+        for name, held in record.providers.items()
+        if (held.ended or is_last_chance) and any(host.folder for host in held.hosts)
+    }
     if not (ended and run and run.unsaved and not run.is_recovered and (run.results_dir / MANIFEST).exists()):
         return
     leaving = [each.format(home=f"{record.label.deployment}-*") for each in _NO_RESULTS]
     target = run.results_dir / RECOVERED
     try:
-        with progress.step("Fetching what the hosts that ended have left"):
+        with progress.step("Fetching what the hosts have left"):
             for name, held in ended.items():
                 if beside := journal.provider(name, progress).shell_beside_hosts():
                     for host in held.hosts:
@@ -67,14 +69,24 @@ def recover_results(journal: Journal, progress: Progress, results: Results | Non
     with journal.editing():
         run.is_recovered = True
     if target.exists():
-        progress.note(f"The files of the hosts that ended are in {short_path(target)}")
+        progress.note(f"The files that the hosts left are in {short_path(target)}")
 
 
 def _fetch_folder(beside: Callable[[str], list[str]], host: Host, target: Path, leaving: list[str]) -> None:
     target.mkdir(parents=True, exist_ok=True)
     # The site may have purged it.
     make = f"mkdir -p {shlex.quote(str(host.folder))}"
-    fetch(lambda script: beside(f"{make}; {script}"), host.name, str(host.folder), target, leaving)
+    # tar gives 1 for a log that grows as it is read.
+    fetch(
+        lambda script: beside(f"{make}; ({script}); [ $? -le 1 ]"),
+        host.name,
+        str(host.folder),
+        target,
+        leaving,
+    )
+    for folder in (target, target.parent):
+        with suppress(OSError):
+            folder.rmdir()
 
 
 def _put_in_place(recovered: Path, output: Path) -> None:

@@ -22,7 +22,7 @@ from e2cfl.system import interrupts
 @options.scenario_argument
 @click.option("--local", is_flag=True, help="Free only the rehearsal.")
 @click.option("--network", is_flag=True, help="Remove only the link rules, and keep the hosts.")
-@click.option("--no-fetch", is_flag=True, help="Abandon the results that a Slurm job left when it ended.")
+@click.option("--no-fetch", is_flag=True, help="Abandon the results that are left on a Slurm cluster.")
 def command(scenario_dir: Path, local: bool, network: bool, no_fetch: bool) -> None:
     """Free all that the scenario's deployment and its rehearsal hold. Exits 0 only when nothing is left.
 

@@ -186,6 +186,7 @@ class Provider(ABC, Generic[Settings]):
         """Say why the machines have been taken back, or None if they have not. See `ends_early`.
 
         If they seem lost and the provider has yet to say so, wait up to `patience` seconds for its word.
+        If they were only halted, wait for them to go on, and raise `HostsPaused`.
         """
         return None
 

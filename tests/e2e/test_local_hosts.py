@@ -83,6 +83,7 @@ def test_hosts_inherit_the_index_proxy_and_certificate_settings(project, tmp_pat
             "PIP_INDEX_URL": f"http://127.0.0.1:{index.server_port}/",
             "PIP_CERT": str(certificate),
             "ftp_proxy": "http://proxy.invalid",
+            "no_proxy": "localhost",
             "SCW_SECRET_KEY": "not for hosts",
         }
         project.write(layers=ONE_HOST.replace("{egress: false}", "")).run("deploy")
@@ -93,6 +94,7 @@ def test_hosts_inherit_the_index_proxy_and_certificate_settings(project, tmp_pat
         index.shutdown()
     environment = project.on("cloud", "env")
     assert "ftp_proxy=http://proxy.invalid" in environment
-    assert "fde2:cf1::11" in next(line for line in environment.splitlines() if line.startswith("no_proxy="))
+    direct = next(line for line in environment.splitlines() if line.startswith("no_proxy="))
+    assert "fde2:cf1::11" in direct and "127.0.0.1" not in direct
     assert "not for hosts" not in environment
     project.assert_destroy_leaves_nothing()

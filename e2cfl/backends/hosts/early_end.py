@@ -14,7 +14,7 @@ from e2cfl.deployment.early_end import (
 )
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.state import LockHolder, State
-from e2cfl.errors import E2cflError, cause_of
+from e2cfl.errors import E2cflError, HostsPaused, cause_of
 from e2cfl.flower.checkpoints import is_resumable
 from e2cfl.progress import Progress
 from e2cfl.providers.values import Host
@@ -42,6 +42,8 @@ def early_end_of(journal: Journal, progress: Progress, has_failed: bool, is_cut_
     try:
         with interrupts.allowed():
             endings = ask_endings(journal, progress, _VERDICT_SECONDS if is_cut_off else _NOTICE_SECONDS)
+    except HostsPaused as error:
+        return error.message
     except (E2cflError, KeyboardInterrupt):
         return told
     for name, cause in endings.items():

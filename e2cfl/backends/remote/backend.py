@@ -164,15 +164,16 @@ class _RemoteProcess(SimulationProcess):
         finally:
             fetcher.stop()
         leaving = [*files, f"flower/outputs/{APP_LINK}"]
+        on_host = partial(self._ssh.script_command, name)
         if self.close() != SSH_FAILED:
-            fetch(partial(self._ssh.script_command, name), name, folder, results, leaving)
+            fetch(on_host, name, folder, results, leaving)
             # It goes with the hosts in any case.
             with suppress(E2cflError):
                 self._ssh.run(name, f"rm -rf {shlex.quote(folder)}", _REMOVE_SECONDS)
-        elif beside := self._provider.shell_beside_hosts():
-            # The lost connection is the failure to tell.
+        else:
+            # The lost connection is the failure to tell, but a new one may get through.
             with suppress(E2cflError):
-                fetch(beside, name, folder, results, leaving)
+                fetch(self._provider.shell_beside_hosts() or on_host, name, folder, results, leaving)
 
     def close(self) -> int:
         """Return the exit code as a process here would have it."""

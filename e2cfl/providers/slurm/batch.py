@@ -117,11 +117,12 @@ def job_files(components: Sequence[Component], folder: str) -> dict[str, str]:
         for task, (machine, needs) in enumerate(component.hosts):
             pattern = f"{number}.*.{shlex.quote(machine.server)}" if machine.server else f"{number}.{task}.*"
             lines = [f"{{\n{line}\n}} || fail {shlex.quote(f'`{line}` failed')}" for line in needs.setup]
+            share = "node" if needs.whole_nodes and needs.gpus != "0" else "task"
             cases.append(
                 "\n".join(
                     [
                         f"{pattern})",
-                        f"e2cfl_host={shlex.quote(machine.name)} e2cfl_gpus={gpu_count(needs)}",
+                        f"e2cfl_host={shlex.quote(machine.name)} e2cfl_gpus={gpu_count(needs)}/{share}",
                         *lines,
                         ";;",
                     ]

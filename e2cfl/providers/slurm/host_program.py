@@ -1,5 +1,7 @@
 """What each task of the job runs, under the node's own Python: `host_program.py DEPLOYMENT JOB NAME GPUS`.
 
+GPUS is `COUNT/task` if Slurm was asked for them, and `COUNT/node` if they come with a whole node.
+
 It makes a host of the task. It listens on a free port, and starts `sshd -i` for each connection. So all that
 is done over SSH descends from the task: it stays in the job's step, sees its GPUs, and ends with it.
 """
@@ -44,14 +46,15 @@ exec bash --norc -c "$SSH_ORIGINAL_COMMAND"
 """
 
 
-def main(deployment: Path, job: Path, name: str, gpus: int) -> None:
+def main(deployment: Path, job: Path, name: str, gpus: str) -> None:
     sshd = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
     if not sshd:
         sys.exit(
             f"e2cfl: {socket.gethostname()} has no sshd program. It need not be running: "
             "install OpenSSH in a shared folder, with conda for one, and add that to PATH under `setup`"
         )
-    os.environ.update(_own_gpus(name, gpus), E2CFL_HOST_PROCESS=str(os.getpid()))
+    count, _, share = gpus.partition("/")
+    os.environ.update(_own_gpus(name, int(count), share == "node"), E2CFL_HOST_PROCESS=str(os.getpid()))
     # Orphans become our children, so that they can be found and ended where no cgroup tracks them.
     ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     signal.signal(signal.SIGCHLD, _reap)
@@ -67,23 +70,24 @@ def main(deployment: Path, job: Path, name: str, gpus: int) -> None:
             _kill_descendants()
 
 
-def _own_gpus(name: str, wanted: int) -> dict[str, str]:
+def _own_gpus(name: str, wanted: int, is_whole_node: bool) -> dict[str, str]:
     """Return the variables that show this host its own GPUs, and no others."""
     given = {each: os.environ[each].split(",") for each in _GPU_VARIABLES if os.environ.get(each)}
     given = {variable: names for variable, names in given.items() if names != ["NoDevFiles"]}
+    if not wanted and (given or is_whole_node):
+        return {}
     if not wanted:
         # Without a GPU of its own, a job sees all those of a node that does not hide them. Where Slurm hands
         # out none, they come with the node.
         is_handed_out = "Gres=(null)" not in _ask("scontrol", "show", "node", os.environ["SLURMD_NODENAME"])
-        return {_GPU_VARIABLES[0]: ""} if is_handed_out and not given else {}
+        return {_GPU_VARIABLES[0]: ""} if is_handed_out else {}
     given = given or _gpus_of_node()
     count = min(map(len, given.values()), default=0)
     # Slurm 20.11 shows each task the GPUs of all, and so does a site that gives whole nodes.
-    first = int(os.environ.get("SLURM_LOCALID", "0")) * wanted if count > wanted else 0
+    first = int(os.environ.get("SLURM_LOCALID", "0")) * wanted if is_whole_node or count > wanted else 0
     if count < first + wanted:
-        sys.exit(
-            f"e2cfl: {name} was meant to have {wanted} of the GPUs, and {socket.gethostname()} shows {count}"
-        )
+        left = f"{socket.gethostname()} has {max(count - first, 0)} left for it"
+        sys.exit(f"e2cfl: {name} was meant to have {wanted} of the GPUs, and {left}")
     return {variable: ",".join(names[first : first + wanted]) for variable, names in given.items()}
 
 
@@ -176,4 +180,4 @@ def _kill_descendants() -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], int(sys.argv[4]))
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], sys.argv[4])

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from e2cfl.errors import ProviderError, listing
+from e2cfl.errors import HostsPaused, ProviderError, listing
 from e2cfl.progress import Progress
 from e2cfl.providers.polling import polls
 from e2cfl.providers.slurm.jobs import POLL_SECONDS, UNEXPLAINED, Job, Jobs, cause_of_end
@@ -48,11 +48,11 @@ class JobWatch:
             job = self.jobs.find(self.label, self.id)
             if job and job.is_suspended:
                 self.progress.warn(job.standing())
-                job = self._after_suspension(job, longest_wait if patience else timedelta())
+                if patience and (job := self._after_suspension(job, longest_wait)) and job.is_alive:
+                    raise HostsPaused(f"Slurm suspended job {self.id} in the middle of the run")
             if job and job.is_alive:
                 # Slurm gives a silent node some minutes before it calls it failed.
-                asks = patience and not job.is_suspended
-                before, silent = silent, self.scratch.silent_nodes(self.label, self.id) if asks else []
+                before, silent = silent, self.scratch.silent_nodes(self.label, self.id) if patience else []
                 if not silent:
                     return None
                 if silent != before:

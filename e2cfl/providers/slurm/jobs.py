@@ -106,6 +106,12 @@ class Jobs:
     def __init__(self, login: LoginHost) -> None:
         self._login = login
 
+    def cluster(self) -> str:
+        return self._login.cluster()
+
+    def on(self, cluster: str) -> "Jobs":
+        return Jobs(self._login.on(cluster))
+
     def tagged(self) -> list[Job]:
         """List them with one `squeue`, oldest first. Slurm remembers a job for some minutes after its end."""
         columns = ",".join(f"{name}:{width}" for name, width in _COLUMNS.items())
@@ -119,6 +125,9 @@ class Jobs:
 
     def of(self, label: Label) -> list[Job]:
         return [job for job in self.tagged() if tag(job.label) == tag(label)]
+
+    def live(self, label: Label) -> Job | None:
+        return next((job for job in reversed(self.of(label)) if job.is_alive), None)
 
     def find(self, label: Label, job_id: str) -> Job | None:
         return next((job for job in self.of(label) if job.id == job_id), None)

@@ -84,12 +84,13 @@ fi
 END
 done
 # As on Slurm 20.11, a task sees the GPUs of the whole step.
-printf '#!/bin/sh\nexec /usr/bin/srun --gpu-bind=none "$@"\n' >/usr/local/bin/srun
+printf '#!/bin/sh\nexec /usr/bin/srun --gpu-bind=closest "$@"\n' >/usr/local/bin/srun
 [ $(hostname) != node1 ] || cat >/usr/local/bin/nvidia-smi <<'END'
 #!/bin/bash
-for index in 0 1; do
-    sed "s/.*=//; s/,/, /g; s/index/$index/; s/compute_mode/Exclusive_Process/; s/name/V100/" <<<$1
-done
+own=0,1
+values='s/compute_mode/Exclusive_Process/; s/name/V100/; s/compute_cap/7.0/; s/[a-z]*\.[a-z]\+/[N\/A]/g'
+for word; do [[ $word != --id=* ]] || own=${word#*=}; done
+for index in ${own//,/ }; do sed "s/.*=//; s/,/, /g; s/index/$index/; $values" <<<$1; done
 END
 (cd /usr/local/bin; chmod 755 sbatch squeue scancel scontrol srun nvidia-smi 2>/dev/null) || true
 """

@@ -1,5 +1,6 @@
 """Running scripts on the login host, over the user's own SSH configuration and a single connection."""
 
+import copy
 import hashlib
 import os
 import shlex
@@ -18,19 +19,19 @@ _ANSWER_SECONDS = 120
 _SSH_FAILED = 255
 # A profile may print words of its own before this.
 _START = "e2cfl-begins"
+_USERS_CLUSTER = "${SBATCH_CLUSTERS:-$SLURM_CLUSTERS}"
 # A job inherits the rest. These would filter our listings, describe another job, or are e2cfl's secrets.
 _PROLOGUE = f"""\
 echo {_START}; echo {_START} >&2
-cluster=${{cluster:-${{SBATCH_CLUSTERS:-$SLURM_CLUSTERS}}}}
 for name in $(compgen -e); do case $name in
     SLURM_CONF* | SLURM_JWT) ;;
     SBATCH_CLUSTERS | SLURM_* | SQUEUE_* | SCANCEL_* | E2C_* | SCW_* | *_VISIBLE_DEVICES) unset "$name" ;;
 esac; done
 # A job that sbatch sent to another cluster would be out of sight of squeue and scancel.
-case $cluster in
+case $e2cfl_cluster in
     "") ;;
-    *,* | all) echo "a job could go to $cluster: name one, as options: [--clusters=NAME]" >&2; exit 1 ;;
-    *) export SLURM_CLUSTERS=$cluster ;;
+    *,* | all) echo "the job could go to $e2cfl_cluster: add --clusters=NAME to \\`options\\`" >&2; exit 1 ;;
+    *) export SLURM_CLUSTERS=$e2cfl_cluster ;;
 esac
 umask 077
 """
@@ -42,13 +43,25 @@ class ScriptFailed(ProviderError):
 
 class LoginHost:
     def __init__(self, address: str | None, config: Path | None, cluster: str | None = None) -> None:
-        """With no `address`, it is this machine."""
+        """With no `address`, it is this machine. With no `cluster`, the user's variables there name it."""
         self.name = address or "this machine"
         self._address, self._config = address, ["-F", str(config)] if config else []
-        self._opening, self._cluster = threading.Lock(), shlex.quote(cluster or "")
+        self._opening, self._cluster = threading.Lock(), cluster
+
+    def cluster(self) -> str:
+        """Name the cluster that its commands go to. That is empty for the login host's own."""
+        if self._cluster is None:
+            self._cluster = self.run('echo "$e2cfl_cluster"').strip()
+        return self._cluster
+
+    def on(self, cluster: str) -> "LoginHost":
+        other = copy.copy(self)
+        other._cluster = cluster
+        return other
 
     def run(self, script: str, seconds: float = _ANSWER_SECONDS) -> str:
         command = ["bash", "-s"]
+        cluster = _USERS_CLUSTER if self._cluster is None else shlex.quote(self._cluster)
         if self._address:
             with self._opening:
                 if failure := open_shared_login(self._ssh()):
@@ -58,7 +71,7 @@ class LoginHost:
             done = subprocess.run(
                 command,
                 # In braces, the shell reads all of it before it runs any.
-                input=f"{{\ncluster={self._cluster}\n{_PROLOGUE}{script}\n}} </dev/null\nexit\n",
+                input=f"{{\ne2cfl_cluster={cluster}\n{_PROLOGUE}{script}\n}} </dev/null\nexit\n",
                 capture_output=True,
                 text=True,
                 errors="replace",

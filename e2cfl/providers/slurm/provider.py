@@ -15,7 +15,7 @@ from e2cfl.providers.base import Journal, Provider
 from e2cfl.providers.capabilities import Cannot, Capabilities
 from e2cfl.providers.slurm import batch
 from e2cfl.providers.slurm.job_watch import EndedBeforeHosts, JobWatch
-from e2cfl.providers.slurm.jobs import Job, Jobs, clock, tag
+from e2cfl.providers.slurm.jobs import Jobs, clock, tag
 from e2cfl.providers.slurm.login import LoginHost, ScriptFailed
 from e2cfl.providers.slurm.scratch import Listener, Scratch
 from e2cfl.providers.slurm.settings import DEFAULT_WALLTIME, NAME, SlurmService, SlurmSettings, cluster_in
@@ -128,7 +128,7 @@ class SlurmProvider(Provider[SlurmSettings]):
     def quote(self, request: Request) -> list[Offer]:
         stock, obstacle, notes = "", "", []
         try:
-            if job := self._live_job(request.label):
+            if job := self._jobs.live(request.label):
                 stock = job.standing()
             elif start := self._jobs.expected_start(self._sbatch_options(request)):
                 is_soon = start < datetime.now(UTC) + timedelta(minutes=1)
@@ -150,26 +150,29 @@ class SlurmProvider(Provider[SlurmSettings]):
 
     def create(self, request: Request, journal: Journal) -> list[Host]:
         label, path = request.label, self._scratch.folder(request.label)
-        folder, resource = self._folder(label), _job(label)
+        folder, jobs = self._folder(label), self._jobs_in(journal)
         if self._scratch.is_home:
             self.context.progress.warn(_NO_SCRATCH)
         journal.record(folder)
         files = batch.job_files(self._components(request), path) | {"authorized-key": request.public_key}
         host_key = self._scratch.prepare(label, files)
         journal.record(replace(folder, id=label.deployment))
-        if job := self._live_job(label):
-            job_id = job.id
+        if job := jobs.live(label):
+            resource, job_id = _job(label, jobs.cluster()), job.id
         else:
+            jobs, resource = self._jobs, _job(label, self._jobs.cluster())
+            if (ended := _recorded_job(journal)) and ended.key != resource.key:
+                journal.forget(ended)
             journal.record(resource)
             try:
                 options = self._sbatch_options(request, f"--chdir={path}", f"--output={path}/%j.log")
-                job_id = self._jobs.submit(options, f"{path}/job.sh")
+                job_id = jobs.submit(options, f"{path}/job.sh")
             except ScriptFailed as error:
                 raise _refusal(error) from None
         journal.record(replace(resource, id=job_id))
         self.context.progress.note(f"{'attached again to' if job else 'submitted'} job {job_id}")
         try:
-            watch = self._watch(label, job_id)
+            watch = self._watch(jobs, label, job_id)
             listeners = watch.wait_for_hosts(len(request.machines), self.settings.queue_timeout)
         except EndedBeforeHosts:
             journal.forget(resource)
@@ -183,27 +186,32 @@ class SlurmProvider(Provider[SlurmSettings]):
         ]
 
     def deadline(self, label: Label, journal: Journal) -> datetime | None:
-        jobs = self._jobs.of(label)
+        jobs = self._jobs_in(journal).of(label)
         return jobs[-1].end if jobs and jobs[-1].has_started else None
 
     def why_ended(self, label: Label, journal: Journal, patience: float) -> str | None:
-        if not (job_id := next((each.id for each in journal.resources() if each.kind == _JOB), None)):
-            return None if self._live_job(label) else "Slurm has no job of this deployment"
-        return self._watch(label, job_id).why_ended(patience, self.settings.queue_timeout)
+        jobs, job = self._jobs_in(journal), _recorded_job(journal)
+        if not (job and job.id):
+            return None if jobs.live(label) else "Slurm has no job of this deployment"
+        return self._watch(jobs, label, job.id).why_ended(patience, self.settings.queue_timeout)
 
     def shell_beside_hosts(self) -> Callable[[str], list[str]]:
         return self._login.command_for
 
     def extend(self, label: Label, journal: Journal, until: datetime) -> datetime | None:
-        if not ((job := self._live_job(label)) and job.has_started and job.end):
+        jobs = self._jobs_in(journal)
+        if not ((job := jobs.live(label)) and job.has_started and job.end):
             raise ProviderError("its job is not running", "`e2cfl status` says what became of it")
-        self._jobs.extend(job, math.ceil((until - job.end) / timedelta(minutes=1)))
+        jobs.extend(job, math.ceil((until - job.end) / timedelta(minutes=1)))
         return self.deadline(label, journal)
 
     def discover(self) -> list[Resource]:
         jobs = {job.label: job for job in self._jobs.tagged() if job.is_alive}
         ends = {label: job.end if job.has_started else None for label, job in jobs.items()}
-        found = [_job(replace(label, expires=ends[label]), job.id) for label, job in jobs.items()]
+        found = [
+            _job(replace(label, expires=ends[label]), self._jobs.cluster(), job.id)
+            for label, job in jobs.items()
+        ]
         for label, changed in self._scratch.deployments().items():
             expires = ends.get(label, changed + _SUBMISSION_TIME)
             found.append(replace(self._folder(replace(label, expires=expires)), id=label.deployment))
@@ -211,7 +219,7 @@ class SlurmProvider(Provider[SlurmSettings]):
 
     def release(self, resource: Resource) -> None:
         # A job that is ending is no longer listed, and may still be writing in its folder.
-        self._jobs.cancel(resource.label)
+        (self._jobs.on(resource.location) if resource.kind == _JOB else self._jobs).cancel(resource.label)
         if resource.kind == _FOLDER:
             self._scratch.remove(resource.label, resource.location)
 
@@ -230,11 +238,13 @@ class SlurmProvider(Provider[SlurmSettings]):
         common = [f"--job-name={request.job_name}", f"--comment={tag(request.label)}", f"--time={minutes}"]
         return batch.sbatch_options(self._components(request), [*common, "--no-requeue", *more])
 
-    def _live_job(self, label: Label) -> Job | None:
-        return next((job for job in reversed(self._jobs.of(label)) if job.is_alive), None)
+    def _jobs_in(self, journal: Journal) -> Jobs:
+        """A job stays on its cluster, whichever one the user's variables name by now."""
+        job = _recorded_job(journal)
+        return self._jobs.on(job.location) if job else self._jobs
 
-    def _watch(self, label: Label, job_id: str) -> JobWatch:
-        return JobWatch(self._jobs, self._scratch, label, job_id, self.context.progress)
+    def _watch(self, jobs: Jobs, label: Label, job_id: str) -> JobWatch:
+        return JobWatch(jobs, self._scratch, label, job_id, self.context.progress)
 
     def _host(self, name: str, listener: Listener, request: Request, job_id: str, host_key: str) -> Host:
         ipv4, ipv6 = (next((a for a in listener.addresses if (":" in a) == v6), None) for v6 in (False, True))
@@ -254,5 +264,9 @@ def _refusal(error: ScriptFailed) -> ProviderError:
     return ProviderError(f"Slurm refuses the job: {error.message}", hint)
 
 
-def _job(label: Label, job_id: str | None = None) -> Resource:
-    return Resource(_JOB, f"e2cfl-{label.deployment}", label, id=job_id)
+def _job(label: Label, cluster: str, job_id: str | None = None) -> Resource:
+    return Resource(_JOB, f"e2cfl-{label.deployment}", label, cluster, job_id)
+
+
+def _recorded_job(journal: Journal) -> Resource | None:
+    return next((each for each in journal.resources() if each.kind == _JOB), None)

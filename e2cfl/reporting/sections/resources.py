@@ -53,7 +53,9 @@ def hosts(run: DetailedRun) -> Section:
     rows: list[Sequence[Cell]] = []
     for host, own in sampled.items():
         facts = run.monitoring.index.hosts.get(host)
-        totals = [own[column].integral() for column in _HOST_FIGURES if column.endswith("_per_second")]
+        rates = [own[column] for column in _HOST_FIGURES if column.endswith("_per_second")]
+        # A Slurm host's network is not measured, which is not the same as idle.
+        totals = [each.integral() if each else None for each in rates]
         use = [_mean(own["cpu_percent"]), max(own["memory_bytes"].values, default=None), *totals]
         cores, offset = (facts.cores, facts.clock_offset_seconds) if facts else (None, None)
         rows.append([host, cores, *use, offset])

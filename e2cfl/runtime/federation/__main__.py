@@ -34,9 +34,9 @@ _PLAIN = {
 
 def _bypass_proxies(server: str) -> None:
     """A site's proxy serves the app's downloads, and would swallow Flower's own connections."""
-    own = ["localhost", "127.0.0.1", "::1", server]
-    for name in ("no_proxy", "NO_PROXY", *(["no_grpc_proxy"] if "no_grpc_proxy" in os.environ else [])):
-        before = os.environ.get(name) or os.environ.get(name.swapcase())
+    own, given = ["localhost", "127.0.0.1", "::1", server], dict(os.environ)
+    for name in ("no_proxy", "NO_PROXY", *(["no_grpc_proxy"] if "no_grpc_proxy" in given else [])):
+        before = given.get(name) or given.get(name.swapcase())
         os.environ[name] = "*" if before == "*" else ",".join(filter(None, [before, *own]))
 
 
@@ -46,8 +46,8 @@ def main(folder: str, command: str) -> None:
     order = [kind(**json.load(sys.stdin))] if kind else []
     home = Home(Path(folder))
     if order and isinstance(order[0], protocol.FederationOrder):
-        _bypass_proxies(order[0].address)
         os.environ.update(read(home.secrets).get("variables", {}))
+        _bypass_proxies(order[0].address)
     try:
         getattr(import_module(f".{module}", __package__), function)(home, *order)
     except RunError as error:

@@ -32,7 +32,7 @@ REFUSALS = {
     "1.25.0": "No SuperNode found with the given public key",
 }
 UNREGISTERED = """
-    cd /tmp && ssh-keygen -q -t ecdsa -b 384 -N '' -f stranger &&
+    unset http_proxy https_proxy; cd /tmp && ssh-keygen -q -t ecdsa -b 384 -N '' -f stranger &&
     PATH={bin}:$PATH FLWR_TELEMETRY_ENABLED=0 FLWR_DISABLE_UPDATE_CHECK=1 timeout 60 flower-supernode \
         --superlink '[fde2:cf1::11]:9092' --root-certificates /var/tmp/e2cfl-root/*/bundle-*/ca.crt \
         --auth-supernode-private-key stranger >stranger.log 2>&1
@@ -46,6 +46,8 @@ def test_six_clients_train_securely_and_outlast_the_controller(project, version)
     write(
         project, version, before=[GPUS, MANY_OUTPUTS], clients_per_host=3, quorum="all", run_config=run_config
     )
+    # The hosts inherit a site's proxy, which Flower's own connections must not take.
+    project.environment |= dict.fromkeys(["http_proxy", "https_proxy"], "http://proxy.invalid")
     deploy = until_round_two(project.start("deploy"))
 
     listening = {line.split()[3] for line in project.on("all", "ss -Htln").replace(" | ", "|").splitlines()}

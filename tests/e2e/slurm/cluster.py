@@ -24,11 +24,11 @@ beyond_ci = pytest.mark.skipif(not os.environ.get("E2CFL_ALL_SLURM"), reason="ru
 
 
 class Cluster:
-    def __init__(self, folder):
+    def __init__(self, folder, *options):
         self._environment = os.environ | {"E2C_STATE_DIR": str(folder)}
         CACHE.mkdir(parents=True, exist_ok=True)
         shown = {CACHE, CHECKOUT / "e2cfl", Path(sys.prefix), Path(sys.base_prefix)} - {Path("/usr")}
-        self.block = yaml.safe_load(self._command(*(f"--mount={each}" for each in shown)))["slurm"]
+        self.block = yaml.safe_load(self._command(*options, *(f"--mount={each}" for each in shown)))["slurm"]
         # As its user would, we keep a shared connection of our own, which e2cfl must use.
         self.plain_config = Path(self.block["ssh_config"])
         self._sockets = Path(tempfile.mkdtemp(prefix="slurm-test-", dir="/tmp"))
@@ -43,7 +43,8 @@ class Cluster:
         shutil.rmtree(self._sockets)
 
     def run(self, script, user=USER, check=True):
-        command = ["ssh", "-F", self.block["ssh_config"], user, "bash"]
+        # Slurm's own commands, and not the awkward cluster's scripts around them.
+        command = ["ssh", "-F", self.block["ssh_config"], user, "PATH=/usr/bin:/usr/sbin bash"]
         done = subprocess.run(command, input=script, capture_output=True, text=True, timeout=120)
         assert not (check and done.returncode), done.stderr
         return done.stdout.strip()
@@ -93,14 +94,14 @@ class Cluster:
         return done.stdout
 
 
-def write_federation(project, layers):
+def write_federation(project, layers, **settings):
     """The probe app with checkpoints. Its second round of three lasts until `GATE` exists."""
     flower = {
         "clients": "edge.client.*",
         "python": str(flower_python("1.42.0")),
         "run_config": {"clients": "{{ flower_clients }}", "gate": GATE, "rounds": 3},
     }
-    project.write(yaml.safe_dump([{"hosts": "cloud.server.*", "flower": flower}]), layers)
+    project.write(yaml.safe_dump([{"hosts": "cloud.server.*", "flower": flower | settings}]), layers)
     shutil.copytree(APP, project.artifacts, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
     server = project.artifacts / "probe/server_app.py"
     text = server.read_text().replace("    strategy.start(", "    checkpointed(strategy).start(")

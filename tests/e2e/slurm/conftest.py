@@ -22,3 +22,16 @@ def own_cluster(tmp_path_factory):
     cluster = Cluster(tmp_path_factory.mktemp("cluster"))
     yield cluster
     cluster.close()
+
+
+@pytest.fixture(scope="session")
+def _running_awkward_cluster(tmp_path_factory):
+    cluster = Cluster(tmp_path_factory.mktemp("awkward"), "--awkward")
+    yield cluster
+    cluster.close()
+
+
+@pytest.fixture
+def awkward(_running_awkward_cluster):
+    yield _running_awkward_cluster
+    _running_awkward_cluster.reset()

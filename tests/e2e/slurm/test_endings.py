@@ -3,7 +3,9 @@
 import os
 import shutil
 import signal
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from tests.e2e.flower.federation import metrics, until_round_two
@@ -117,3 +119,44 @@ def test_the_watchdog_stops_a_run_that_waits_elsewhere_for_hosts_that_are_gone(c
     cluster.run("scancel -u researcher")
     assert "was cancelled from outside e2cfl" in project.finish(deploy, code=1).stderr
     project.assert_destroy_leaves_nothing()
+
+
+@beyond_ci
+def test_destroy_first_fetches_what_a_job_left_that_ended_while_nobody_watched(cluster, project):
+    write_federation(project, cluster.layers())
+    deploy = until_round_two(project.start("deploy"))
+    # As if the laptop were switched off.
+    for process in project.processes():
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    project.finish(deploy, code=-signal.SIGKILL)
+    cluster.run(f"touch {GATE}")
+    eventually(lambda: cluster.run("find /scratch/researcher/e2cfl/deployments -path '*/seen/3.json'"))
+    cluster.run("scancel -u researcher")
+    eventually(lambda: not cluster.jobs())
+
+    (project.results / "recovered").touch()
+    assert "destroy --no-fetch" in project.run("destroy", code=1).stderr
+    (project.results / "recovered").unlink()
+    assert "recovered" in project.run("destroy").stderr
+    project.assert_nothing_is_left()
+    cluster.assert_nothing_is_left()
+    assert [each["round"] for each in metrics(project)][:2] == [1, 2]
+    files = [file for file in project.results.glob("recovered/**/*") if file.is_file()]
+    assert {"3.json", "superlink.log"} <= {file.name for file in files}
+    assert [file for file in files if b"PRIVATE KEY" in file.read_bytes()] == []
+    assert "Round 1 took" not in project.run("deploy", "--resume", project.results, "--destroy").stderr
+    assert [each["round"] for each in metrics(project)] == [1, 2, 3]
+
+
+@beyond_ci
+def test_no_fetch_abandons_what_a_job_left(cluster, project):
+    project.write("[]", cluster.layers()).run("layers-services")
+    project.run("workflow", "launch")
+    cluster.run("scancel -u researcher")
+    eventually(lambda: not cluster.jobs())
+    (project.results / "recovered").touch()
+    project.run("destroy", code=1)
+    project.run("destroy", "--no-fetch")
+    project.assert_nothing_is_left()
+    cluster.assert_nothing_is_left()

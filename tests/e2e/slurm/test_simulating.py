@@ -81,6 +81,7 @@ def test_ray_uses_both_nodes_keeps_others_out_and_resumes_after_a_scancel(cluste
     errors = project.finish(simulate, code=1).stderr
     assert "was cancelled from outside e2cfl" in errors and f"simulate --resume {first.name}" in errors
     assert rounds_in(first) == [1] and hosts_of(first) == {"node1", "node2"}
+    assert (first / "seen/1.json").exists()
     cluster.assert_nothing_is_left()
 
     cluster.run(f"touch {GATE}")

@@ -1,15 +1,16 @@
 """What the provider makes of a scenario, and of Slurm's answers. tests/e2e/slurm has the real thing."""
 
+import os
 import shlex
 import subprocess
 
 import pytest
 from pydantic import ValidationError
 
-from e2cfl.providers.slurm import batch
+from e2cfl.providers.slurm import batch, host_program
 from e2cfl.providers.slurm.jobs import Job, cause_of_end
 from e2cfl.providers.slurm.login import LoginHost, ScriptFailed
-from e2cfl.providers.slurm.settings import SlurmService, SlurmSettings
+from e2cfl.providers.slurm.settings import SlurmService, SlurmSettings, cluster_in
 from e2cfl.providers.values import Label
 from e2cfl.scenario.machines import Machine
 
@@ -51,9 +52,46 @@ def test_a_service_can_give_up_the_blocks_gpus():
     assert "gpus" not in batch.sbatch_options(components({"gpus": 0}, gpus=1), [])
 
 
+def test_a_site_of_whole_nodes_is_asked_for_nodes_and_for_no_gpus_or_memory():
+    options = batch.sbatch_options(components({}, {}, gpus=2, memory="8G", whole_nodes=True), [])
+    assert options == "--ntasks=2 --cpus-per-task=1 --nodes=2 --ntasks-per-node=1"
+
+
+def test_a_sites_own_option_may_have_an_underscore():
+    assert batch.sbatch_options(components({}, options="--gpu_cmode=shared"), []).endswith(
+        " --gpu_cmode=shared"
+    )
+
+
+@pytest.mark.parametrize("option", ["--cluster=wice", "--clusters=wice"])
+def test_every_command_goes_to_the_named_cluster_or_else_to_the_users(option, monkeypatch):
+    monkeypatch.setenv("SBATCH_CLUSTERS", "genius")
+    asking, users = "echo $SLURM_CLUSTERS $SBATCH_CLUSTERS", LoginHost(None, None)
+    assert LoginHost(None, None, cluster_in(SlurmSettings(options=option).options)).run(asking) == "wice\n"
+    assert (users.run(asking), users.cluster(), users.on("").run(asking)) == ("genius\n", "genius", "\n")
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted", "own"),
+    [
+        # Slurm 20.11 shows each task the GPUs of all.
+        ({"CUDA_VISIBLE_DEVICES": "0,1,2,3"}, 2, {"CUDA_VISIBLE_DEVICES": "2,3"}),
+        ({"CUDA_VISIBLE_DEVICES": "3"}, 1, {"CUDA_VISIBLE_DEVICES": "3"}),
+        ({"ROCR_VISIBLE_DEVICES": "5"}, 1, {"ROCR_VISIBLE_DEVICES": "5"}),
+        ({"ROCR_VISIBLE_DEVICES": "5"}, 0, {}),
+        ({"CUDA_VISIBLE_DEVICES": "NoDevFiles"}, 0, {"CUDA_VISIBLE_DEVICES": ""}),
+    ],
+)
+def test_the_second_host_of_a_node_sees_its_own_gpus(monkeypatch, given, wanted, own):
+    variables = {"SLURM_LOCALID": "1", "SLURMD_NODENAME": "n1", "PATH": ""}
+    monkeypatch.setattr(os, "environ", variables | given)
+    assert host_program._own_gpus("host", wanted, is_whole_node=False) == own
+
+
 @pytest.mark.parametrize(
     "keys",
     [
+        {"options": "--clusters=a,b"},
         {"options": "--time=5"},
         {"options": "--comment=mine"},
         {"options": "-N 2"},
