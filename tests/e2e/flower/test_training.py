@@ -118,3 +118,12 @@ def test_a_killed_supernode_is_restarted_and_trains_again(project):
     assert [each["train"]["answered"] for each in metrics(project)] == [2, 1, 2]
     assert [each["partition-id"] for each in seen(project, 3)] == [0, 1]
     assert "Partition 1 ended" in (project.results / "flower/keeper-edge.client.1.2.log").read_text()
+
+
+def test_a_shortcut_that_fails_says_so_once_and_the_run_goes_on(project):
+    write(project, hosts=1, run_config={"rounds": 2})
+    with (project.artifacts / "probe/server_app.py").open("a") as file:
+        file.write("import os\nos.environ.pop('E2CFL_OBJECT_STORE', None)\n")
+    project.run("deploy", "--destroy")
+    assert [each["train"]["answered"] for each in metrics(project)] == [1, 1]
+    assert (project.results / "flower/run.log").read_text().count("e2cfl: the shortcut for an app's") == 1

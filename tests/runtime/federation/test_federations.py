@@ -87,15 +87,14 @@ def test_large_and_equal_arrays_arrive_whole_in_one_transfer_or_else_in_flowers_
     if warm.uses_grpc:
         pytest.skip("Flower 1.25 keeps its own transfers")
 
-    def logged():
-        """Count the requests for objects, and the shortcuts that failed."""
+    def requests_for_objects():
         logs = "".join((warm.folder / name / "log").read_text() for name in warm.processes)
-        return len(re.findall(r"(Runtime|Fleet)\.Pu(ll|sh)Object", logs)), logs.count("e2cfl: the shortcut")
+        return len(re.findall(r"(Runtime|Fleet)\.Pu(ll|sh)Object", logs))
 
-    before = logged()
+    before = requests_for_objects()
     (event,) = run(warm, PROBE, 1, loop="echo", fault=fault)
     assert event["query"]["answered"] == 2 and not warm.events("failed")
-    assert [now > then for now, then in zip(logged(), before, strict=True)] == [bool(fault)] * 2
+    assert (requests_for_objects() > before) == bool(fault)
 
 
 def test_a_transfer_needs_a_registered_nodes_signature(warm):
