@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from e2cfl.api.simulation import simulate as simulate
     from e2cfl.api.sweeps import sweep as sweep
     from e2cfl.api.validation import validate as validate
+    from e2cfl.api.watching import Status as Status
+    from e2cfl.api.watching import status as status
+    from e2cfl.api.watching import stop as stop
+    from e2cfl.api.watching import wait as wait
     from e2cfl.results.run import Run as Run
     from e2cfl.results.study import Study as Study
 
@@ -26,6 +30,10 @@ _MODULES = {
     "simulate": "api.simulation",
     "sweep": "api.sweeps",
     "validate": "api.validation",
+    "status": "api.watching",
+    "wait": "api.watching",
+    "stop": "api.watching",
+    "Status": "api.watching",
     "Run": "results.run",
     "Study": "results.study",
     "Display": "cli.display",

@@ -8,6 +8,15 @@ from pathlib import Path
 class Progress:
     """Discards everything; the command line overrides it. Any thread may call it."""
 
+    is_detached = False
+    """The command goes on with no terminal, once it has begun and asks no more."""
+
+    def began(self, folder: Path) -> None:
+        """The command has its results folder."""
+
+    def asks_no_more(self) -> None:
+        """All is checked, and the user has agreed to what it may cost."""
+
     @contextmanager
     def step(self, title: str) -> Iterator[None]:
         """Something that takes a while."""

@@ -1,11 +1,10 @@
 """Tables, money and times, written the same way by every command."""
 
 import shlex
+import unicodedata
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-
-from rich.cells import cell_len
 
 from e2cfl.scenario.problems import short_path
 
@@ -19,9 +18,13 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     ]
     padded = []
     for column in columns:
-        width = max(map(cell_len, column))
-        padded.append([cell + " " * (width - cell_len(cell)) for cell in column])
+        width = max(map(_width, column))
+        padded.append([cell + " " * (width - _width(cell)) for cell in column])
     return "\n".join("  ".join(cells).rstrip() for cells in zip(*padded, strict=True))
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text)
 
 
 def money(euros: float | None) -> str:

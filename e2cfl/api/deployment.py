@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from e2cfl.api.calls import Location, absolute, calling, concluded, overrides_of, shown_by, whole_number
+from e2cfl.api.calls import Call, Location, absolute, calling, concluded, overrides_of, shown_by, whole_number
 from e2cfl.api.hosts import checked_plan, conclude, what_is_left
 from e2cfl.backends.base import Attempt
 from e2cfl.backends.hosts.backend import DeployOptions, HostsBackend
@@ -23,9 +23,14 @@ from e2cfl.results.names import new_results_folder
 from e2cfl.results.run import Run, read_run
 from e2cfl.runs.recorded import NAME_ONE, changes_since, recorded_app_confs, recorded_request
 from e2cfl.runs.resolve import Request
+from e2cfl.runs.spec import section_of
 from e2cfl.scenario.envfile import read_env_file
 from e2cfl.scenario.load import draft_scenario
 from e2cfl.system import interrupts
+from e2cfl.system.files import walk_files
+
+if TYPE_CHECKING:
+    from e2cfl.api.watching import Status
 
 
 def deploy(
@@ -46,11 +51,14 @@ def deploy(
     no_egress: bool = False,
     mount: Sequence[Location] = (),
     skip_reach_check: bool = False,
+    detach: bool = False,
+    max_jobs: int | None = None,
+    on_finish: str | None = None,
     yes: bool = False,
     report: bool = True,
     check: bool = True,
     progress: Progress | None = None,
-) -> Run:
+) -> "Run | Status":
     """Get the scenario's hosts, then prepare, launch and finalize. With repeats, return the last run."""
     app_confs, resumes = (
         (app_conf,) if isinstance(app_conf, str) else tuple(app_conf),
@@ -66,7 +74,7 @@ def deploy(
         earlier, app_confs = recorded_request(resumes, manifest), app_confs or recorded_app_confs(manifest)
         overrides = {key: value for key, value in earlier.overrides.items() if key != "clients"} | overrides
         seed = earlier.seed if seed is None else seed
-    with calling("deploy") as call:
+    with calling("deploy", shown_by(progress), on_finish) as call:
         call.read_env_file(folder := absolute(scenario))
         request = replace(request_for(folder, artifacts, local, progress), overrides=overrides, seed=seed)
         plan = checked_plan(request, app_confs, local_settings(no_egress, mount), not skip_reach_check)
@@ -83,8 +91,62 @@ def deploy(
             checks_reach=not skip_reach_check,
             pause=pause,
         )
-        series = Series(request=request, plan=plan, options=options, parent=folder, yes=yes, report=report)
-        return outcome_of(series.run(repeat + 1, resumes, resume_anyway), check)
+        if not detach:
+            if max_jobs:
+                raise UsageError("max_jobs", "it needs --detach")
+            series = Series(
+                request=request, plan=plan, options=options, parent=folder, yes=yes, report=report
+            )
+            run = series.run(call, repeat + 1, resumes, resume_anyway)
+            call.has_failed = not run.succeeded
+            return outcome_of(run, check)
+        if pause:
+            raise UsageError("pause", "a detached run has no terminal")
+        from e2cfl.api import detaching
+        from e2cfl.detached.places import can_run_loop
+
+        # Nobody would be there to free the hosts.
+        keywords: dict[str, Any] = {
+            "scenario": folder,
+            "artifacts": request.folder,
+            "destroy": True,
+            "seed": seed,
+        }
+        keywords |= {
+            "run_config": section_of(overrides, "run_config"),
+            "app_conf": app_confs,
+            "duration": duration,
+        }
+        keywords |= {"resume": resumes, "resume_anyway": resume_anyway, "skip_reach_check": skip_reach_check}
+        if not can_run_loop(plan, drives_hosts=True):
+            keywords |= {"local": local, "repeat": repeat, "no_egress": no_egress, "mount": mount}
+            keywords |= {"on_finish": on_finish, "yes": yes, "report": report}
+            results = detaching.run_in_background("deploy", keywords, plan, call.progress)
+        elif repeat:
+            raise UsageError(
+                "repeat", "a detached job holds one run", "give a study several `seeds`, and use `sweep`"
+            )
+        else:
+            for spec in (
+                [request.spec({"app_conf": name}) for name in app_confs] or [request.spec()]
+                if resumes
+                else ()
+            ):
+                assert resumes
+                changes_since(resumes, read_manifest(resumes, NAME_ONE), spec, resume_anyway)
+            submission = detaching.Submission(
+                verb="deploy",
+                keywords=keywords,
+                plan=plan,
+                requests=[request],
+                drives_hosts=True,
+                earlier=list(walk_files(resumes, bool)) if resumes else [],
+                libraries=["ansible"],
+                max_jobs=detaching.most_jobs(max_jobs),
+                on_finish=on_finish,
+            )
+            results = detaching.run_elsewhere(submission, call, new_results_folder(folder))
+    return detaching.left_running(results, call.progress)
 
 
 def request_for(folder: Path, artifacts: Location | None, local: bool, progress: Progress | None) -> Request:
@@ -128,7 +190,13 @@ class Series:
     report: bool
     first_repeat: int = 1
 
-    def run(self, count: int = 1, resumes: Path | None = None, resumes_anyway: bool = False) -> WorkflowRun:
+    def run(
+        self,
+        call: Call | None = None,
+        count: int = 1,
+        resumes: Path | None = None,
+        resumes_anyway: bool = False,
+    ) -> WorkflowRun:
         """Run each app_conf of each repeat, until one does not succeed. Return the last run."""
         request, folders = self.request, list[Path]()
         options = replace(self.options, while_idle=load_in_background) if self.report else self.options
@@ -152,6 +220,9 @@ class Series:
                 ) as backend:
                     backend.start(len(specs))
                     folders.append(new_results_folder(self.parent))
+                    if call:
+                        call.track(folders[0], self.plan.scenario.folder)
+                    request.progress.asks_no_more()
                     attempt = Attempt(
                         folder=folders[-1],
                         repeat=self.first_repeat + number,

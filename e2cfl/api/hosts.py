@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from e2cfl.api.calls import Call
-from e2cfl.api.reports import add_report
+from e2cfl.api.report_files import add_report
 from e2cfl.backends.hosts.run import WorkflowRun
 from e2cfl.backends.hosts.summary import billing_lines, fetching_line, final_cost
 from e2cfl.backends.remote.backend import RemoteBackend
@@ -54,15 +54,20 @@ def checked_plan(
     return plan
 
 
-def remote_backend(
-    request: Request, call: Call, yes: bool, ledger: Ledger | None = None, budget: float | None = None
-) -> RemoteBackend:
+def hosts_to_simulate_on(request: Request, call: Call) -> Plan:
     options = request.options
     call.read_env_file(folder := Path(str(options.run_on)))
     plan = plan_of_hosts(folder, request.progress)
     for warning in plan.problems:
         request.progress.note(str(warning))
     check_gpu_age(plan, [] if options.python or options.gpus == ("none",) else [request.resolver])
+    return plan
+
+
+def remote_backend(
+    request: Request, call: Call, yes: bool, ledger: Ledger | None = None, budget: float | None = None
+) -> RemoteBackend:
+    plan = hosts_to_simulate_on(request, call)
     return RemoteBackend(
         request, Rental(plan=plan, progress=request.progress, yes=yes, ledger=ledger, sweep_budget=budget)
     )

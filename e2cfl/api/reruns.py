@@ -35,7 +35,7 @@ def rerun(
         absolute(results),
         shown_by(progress),
     )
-    with calling("rerun") as call:
+    with calling("rerun", progress) as call:
         manifest = read_manifest(folder, NAME_ONE)
         warn_of_masks(manifest, progress)
         rebuilt = rebuild(folder, manifest, [absolute(each) for each in data], progress)
@@ -63,7 +63,7 @@ def rerun(
             report=report,
             first_repeat=manifest.repeat,
         )
-        deployed = series.run()
+        deployed = series.run(call)
         _compare(folder, deployed.results.folder, request)
         return outcome_of(deployed, check)
 

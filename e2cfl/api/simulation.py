@@ -1,10 +1,10 @@
 """One simulation."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
@@ -13,13 +13,12 @@ from e2cfl.api.calls import (
     Location,
     absolute,
     calling,
-    concluded,
     overrides_of,
     parent_of_results,
     shown_by,
     whole_number,
 )
-from e2cfl.api.reports import add_report
+from e2cfl.api.report_files import add_report
 from e2cfl.backends.base import Attempt
 from e2cfl.backends.simulated.backend import SimulatedBackend
 from e2cfl.checks.links import unknown_app_confs
@@ -34,11 +33,16 @@ from e2cfl.results.names import new_results_folder
 from e2cfl.results.run import Run, read_run
 from e2cfl.runs.recorded import NAME_ONE, changes_since, recorded_request
 from e2cfl.runs.resolve import Request
+from e2cfl.runs.spec import section_of
 from e2cfl.scenario.document import Document, Where
 from e2cfl.scenario.load import Scenario, draft_scenario, load_scenario
 from e2cfl.scenario.problems import raise_on_errors, short_path
 from e2cfl.scenario.section import causes, explain
 from e2cfl.scenario.simulation import MOST_CLIENTS, SimulateSection
+from e2cfl.system.files import walk_files
+
+if TYPE_CHECKING:
+    from e2cfl.api.watching import Status
 
 _WORKERS_LISTED = 16
 
@@ -54,19 +58,22 @@ def simulate(
     resume: Location | Run | None = None,
     resume_anyway: bool = False,
     output: Location | None = None,
+    detach: bool = False,
+    max_jobs: int | None = None,
+    on_finish: str | None = None,
     yes: bool = False,
     report: bool = True,
     check: bool = True,
     progress: Progress | None = None,
     **options: Any,
-) -> Run:
+) -> "Run | Status":
     """Run the Flower app in that folder with many clients. `options` are a study's `simulate` keys."""
     progress, resumes = shown_by(progress), absolute(resume) if resume else None
     overrides = overrides_of(run_config) | ({"app_conf": app_conf} if app_conf else {})
     overrides |= {} if clients is None else {"clients": whole_number("clients", clients, 1, MOST_CLIENTS)}
     if app_conf and not scenario:
         raise UsageError("app_conf", "it needs a scenario")
-    with calling("simulate") as call:
+    with calling("simulate", progress, on_finish) as call:
         earlier = _to_resume(resumes, clients) if resumes else Request(place="simulate", folder=Path.cwd())
         request = replace(
             earlier,
@@ -79,10 +86,60 @@ def simulate(
         )
         request.draft({})
         parent = parent_of_results(request.apps[0].folder, output)
-        run = run_simulation(
-            request, parent, call, resumes=resumes, resumes_anyway=resume_anyway, yes=yes, report=report
-        )
-        return concluded(run, run.status, f"the simulation in {run.folder} failed: {run.error}", check)
+        if not detach:
+            if max_jobs:
+                raise UsageError("max_jobs", "it needs --detach")
+            run = run_simulation(
+                request, parent, call, resumes=resumes, resumes_anyway=resume_anyway, yes=yes, report=report
+            )
+            return call.concluded(
+                run, run.status, f"the simulation in {run.folder} failed: {run.error}", check
+            )
+        from e2cfl.api import detaching
+
+        keywords: dict[str, Any] = {
+            "app": request.folder,
+            "clients": request.overrides.get("clients"),
+            "run_config": section_of(request.overrides, "run_config"),
+            "seed": request.seed,
+            "scenario": request.scenario and request.scenario.folder,
+            "app_conf": app_conf,
+            "resume": resumes,
+            "resume_anyway": resume_anyway,
+        }
+        keywords |= request.simulate.model_dump(exclude_unset=True, exclude={"parallel"})
+        here = {"output": parent, "on_finish": on_finish, "yes": yes, "report": report}
+        folder = _detached(request, call, keywords, here, detaching.most_jobs(max_jobs))
+    return detaching.left_running(folder, progress)
+
+
+def _detached(
+    request: Request, call: Call, keywords: dict[str, Any], here: dict[str, Any], max_jobs: int
+) -> Path:
+    """`here` has the keywords that only a run on this machine takes."""
+    from e2cfl.api import detaching
+    from e2cfl.api.hosts import hosts_to_simulate_on
+    from e2cfl.detached.places import can_run_loop
+
+    options = request.options
+    if options.pdb:
+        raise UsageError("pdb", "a detached run has no terminal")
+    plan = hosts_to_simulate_on(request, call) if options.run_on else None
+    if not (plan and can_run_loop(plan, options.uses_ray)):
+        return detaching.run_in_background("simulate", keywords | here, plan, call.progress)
+    if resumes := keywords["resume"]:
+        changes_since(resumes, read_manifest(resumes, NAME_ONE), request.spec(), keywords["resume_anyway"])
+    submission = detaching.Submission(
+        verb="simulate",
+        keywords=keywords | {"run_on": plan.scenario.folder if options.uses_ray else ""},
+        plan=plan,
+        requests=[request],
+        drives_hosts=options.uses_ray,
+        earlier=list(walk_files(resumes, bool)) if resumes else [],
+        max_jobs=max_jobs,
+        on_finish=call.on_finish,
+    )
+    return detaching.run_elsewhere(submission, call, new_results_folder(here["output"]))
 
 
 def read_scenario(folder: Path, app_conf: str | None, call: Call, progress: Progress) -> Scenario:
@@ -120,10 +177,18 @@ def run_simulation(
     )
     # An IDE's breakpoints are in the user's own files.
     with nullcontext() if request.options.single_process else spec.files.copied(progress), backend:
-        backend.start(1)
+        folder = new_results_folder(parent)
+        try:
+            call.track(folder, Path(request.options.run_on) if request.options.run_on else None)
+            backend.start(1)
+        except BaseException:
+            with suppress(OSError):
+                folder.rmdir()
+            raise
+        progress.asks_no_more()
         if report:
             load_in_background()
-        attempt = Attempt(folder=new_results_folder(parent), resumes=resumes, changes=changes)
+        attempt = Attempt(folder=folder, resumes=resumes, changes=changes)
         backend.run(spec, attempt, progress)
         # Within the block, so that the results are named even if hosts cannot be freed.
         run = read_run(attempt.folder)

@@ -71,6 +71,7 @@ class Rental:
             if self.ledger:
                 # It stands if this command is killed.
                 self.ledger.note_spending(journal.record.label.deployment, worst_cost)
+            self.progress.asks_no_more()
             try:
                 yield journal, missing
             finally:

@@ -1,5 +1,6 @@
 """Every mistake in a study, before anything runs. `validate` and `sweep` both come here."""
 
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -24,9 +25,15 @@ from e2cfl.study.design import Design, UnknownKey
 
 
 def check_study(
-    path: Path, backend: Place | None = None, progress: Progress | None = None
+    path: Path,
+    backend: Place | None = None,
+    progress: Progress | None = None,
+    one_of_hosts: int | None = None,
 ) -> tuple[Design, list[Problem]]:
-    """Return the study with its warnings, or raise all its errors together."""
+    """Return the study with its warnings, or raise all its errors together.
+
+    With `one_of_hosts`, this machine is one of so many that `run_on` names.
+    """
     study = read_study(path)
     problems = [*study.problems, *_folder_problems(study, backend or study.file.backend)]
     if study.size > MOST_TRIALS:
@@ -40,6 +47,11 @@ def check_study(
     scenario = draft_scenario(study.folder(study.file.scenario)) if study.file.scenario else None
     if scenario and any(each.severity == "error" for each in scenario.problems):
         raise InvalidScenario([*problems, *scenario.problems])
+    # With a fixed count, a trial's rounding does not depend on how many run beside it.
+    options = study.simulate.model_copy(update={"threads": study.simulate.threads or 1})
+    if one_of_hosts:
+        share = options.parallel and math.ceil(options.parallel / one_of_hosts)
+        options = options.model_copy(update={"run_on": None, "parallel": share})
     requests: dict[Path, Request] = {}
     for name in study.method_names:
         request = Request(
@@ -47,8 +59,7 @@ def check_study(
             folder=study.app_of(name),
             scenario=scenario,
             overrides={"clients": study.file.clients} if study.file.clients and is_simulated else {},
-            # With a fixed count, a trial's rounding does not depend on how many run beside it.
-            simulate=study.simulate.model_copy(update={"threads": study.simulate.threads or 1}),
+            simulate=options,
             progress=progress or Progress(),
         )
         try:
@@ -100,6 +111,11 @@ def _folder_problems(study: WrittenStudy, backend: Place) -> Iterator[Problem]:
         yield (where / "backend").error(
             "missing-key", f"the backend `{backend}` needs hosts", "add `scenario`"
         )
+    for name in ("pdb", "single_process"):
+        if getattr(file.simulate, name):
+            yield (where / "simulate" / name).error(
+                "bad-value", "a sweep has no debugger", "use `e2cfl simulate`", True
+            )
     if contradiction := file.simulate.contradiction:
         yield (where / "simulate" / contradiction[0]).error(
             "contradiction", contradiction[1], "keep one of the two"

@@ -43,6 +43,7 @@ from e2cfl.system.invocation import switch
 )
 @options.resume_option
 @options.resume_anyway_option
+@options.detaching_options
 @options.app_conf_option
 @options.names_option("--scenarios_name", "scenarios_name", "Deploy S/A, then S/B.")
 def command(
@@ -59,6 +60,8 @@ def command(
     """
     if keywords["resume"] and scenarios_name:
         raise click.UsageError("--resume goes on with one run: leave out --scenarios_name.")
+    if keywords["detach"] and scenarios_name:
+        raise click.UsageError("--detach follows one scenario: leave out --scenarios_name.")
     display, folders = (
         Display(),
         [(scenario_dir / name).resolve() for name in scenarios_name] or [scenario_dir],

@@ -5,15 +5,18 @@ from pathlib import Path
 
 import click
 
+from e2cfl.api.watching import stop
 from e2cfl.backends.hosts.summary import final_cost, title
 from e2cfl.backends.recovery import recover_and_destroy
 from e2cfl.cli import options
 from e2cfl.cli.display import Display
 from e2cfl.cli.failures import FAILED, describe, echo_err
 from e2cfl.cli.live import open_logins, other_deployments, states_of
+from e2cfl.cli.runs import described
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.shaping import remove_rules
 from e2cfl.deployment.teardown import destroy
+from e2cfl.detached.record import RunRecord
 from e2cfl.errors import E2cflError
 from e2cfl.system import interrupts
 
@@ -28,11 +31,23 @@ def command(scenario_dir: Path, local: bool, network: bool, no_fetch: bool) -> N
 
     Static hosts are kept, with all but their link rules, the monitor and what a `flower` entry started.
     """
+    detached = [
+        each
+        for each in RunRecord.all()
+        if scenario_dir in (each.hosts, each.folder)
+        and (each.submitted or (each.is_detached and each.has_process))
+    ]
+    failed = False
+    for record in [] if network or local else detached:
+        try:
+            echo_err(described(stop(record.folder, fetch=not no_fetch, progress=Display())))
+        except E2cflError as error:
+            echo_err(describe(error))
+            failed = True
     states = states_of(scenario_dir, local)
-    if not states:
+    if not states and not detached:
         echo_err(f"Nothing is deployed from {scenario_dir}. {other_deployments()}".strip())
     display, act = Display(), _remove_link_rules if network else partial(_destroy, fetches=not no_fetch)
-    failed = False
     for state in states:
         try:
             with state.locked():

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import click
 
+from e2cfl.api.watching import stop
 from e2cfl.backends.recovery import recover_and_destroy
 from e2cfl.cli import options
 from e2cfl.cli.display import Display
@@ -10,6 +11,7 @@ from e2cfl.cli.failures import FAILED, describe, echo_err
 from e2cfl.deployment.discovery import FoundDeployment, Providers, find_deployments, remove
 from e2cfl.deployment.plan import providers_at_hand
 from e2cfl.deployment.state import current_owner
+from e2cfl.detached.record import RunRecord
 from e2cfl.errors import E2cflError, suggest
 from e2cfl.text import moment, table
 
@@ -79,6 +81,9 @@ def _confirmed(to_remove: list[FoundDeployment], yes: bool) -> bool:
 
 def _remove(found: FoundDeployment, providers: Providers, display: Display) -> bool:
     try:
+        for record in RunRecord.all():
+            if record.submitted and record.submitted.deployment == found.deployment:
+                stop(record.folder, progress=display)
         with display.step(f"Removing {found.deployment}"):
             remove(found, providers, lambda journal: recover_and_destroy(journal, display))
     except E2cflError as error:

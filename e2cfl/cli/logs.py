@@ -9,9 +9,11 @@ from pathlib import Path
 
 import click
 
+from e2cfl.api.watching import is_results
 from e2cfl.cli import options
 from e2cfl.cli.failures import FAILED, echo_err
 from e2cfl.cli.live import live_journal, select_hosts
+from e2cfl.cli.runs import show_console
 from e2cfl.deployment.ssh import Ssh
 from e2cfl.errors import E2cflError, listing
 from e2cfl.system.masking import masked
@@ -47,7 +49,13 @@ class _Relay:
 )
 @options.rehearsal_option
 def command(scenario_dir: Path, host: str, follow: bool, lines: int, local: bool) -> None:
-    """Print the logs that the run of a `flower` entry keeps on the hosts."""
+    """Print the logs that the run of a `flower` entry keeps on the hosts.
+
+    Given the folder of a detached run or sweep, print what it would have shown in a terminal.
+    """
+    if is_results(scenario_dir):
+        show_console(scenario_dir, follow, lines)
+        return
     journal = live_journal(scenario_dir, local)
     host_folders, selected = journal.record.host_folders, select_hosts(journal.record, host)
     if not (names := [name for name in selected if name in host_folders]):

@@ -110,3 +110,17 @@ def provisioning_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def default_scenario_dir() -> str:
     return os.environ.get("E2C_SCENARIO_DIR") or "."
+
+
+def detaching_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option("--on-finish", metavar="COMMAND", help="A shell command to run at the end."),
+        click.option(
+            "--max-jobs", type=int, metavar="N", help="With --detach on Slurm, the most jobs in a row."
+        ),
+        click.option(
+            "--detach", is_flag=True, help="Check, ask, print the results folder, and go on by itself."
+        ),
+    ):
+        command = option(command)
+    return command

@@ -38,6 +38,7 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
 @_shared_options
 @options.resume_option
 @options.resume_anyway_option
+@options.detaching_options
 @options.yes_option
 def command(
     app: Path | None, app_conf: tuple[str, ...], run_config: tuple[str, ...], **keywords: Any

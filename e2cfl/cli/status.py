@@ -1,15 +1,18 @@
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
+from e2cfl.api.watching import all_statuses, is_results, status
 from e2cfl.backends.hosts.summary import billing_lines, title
 from e2cfl.backends.hosts.watchdog import is_watched
 from e2cfl.cli import options
 from e2cfl.cli.display import Display
 from e2cfl.cli.failures import print_json
 from e2cfl.cli.live import open_logins, other_deployments, states_of, warn_of_missed_deadlines
+from e2cfl.cli.runs import described, listed
 from e2cfl.deployment.billing import bill_of, note_stopped
 from e2cfl.deployment.deadline import finalize_time, refresh_deadlines
 from e2cfl.deployment.early_end import ask_endings
@@ -19,6 +22,7 @@ from e2cfl.deployment.watchdog_failure import read_failure
 from e2cfl.errors import E2cflError
 from e2cfl.progress import Progress
 from e2cfl.results.folder import host_entries
+from e2cfl.scenario.load import is_scenario
 from e2cfl.scenario.problems import short_path
 from e2cfl.system.parallel import in_parallel
 from e2cfl.text import moment, table
@@ -31,15 +35,29 @@ _RESOURCE_KEYS = ("kind", "name", "location", "id", "price_per_hour")
 @click.option("--local", is_flag=True, help="Show only the rehearsal.")
 @options.json_option
 def command(scenario_dir: Path, local: bool, json: bool) -> None:
-    """Show the scenario's hosts, whether they answer, their deadline, and what is billing."""
+    """Show the scenario's hosts, whether they answer, their deadline, and what is billing.
+
+    Given a results folder or a sweep's folder, show how that is doing. Outside a scenario, list your runs.
+    """
     journals = list(filter(None, map(Journal.open, states_of(scenario_dir, local))))
     warn_of_missed_deadlines(except_for=None if local else scenario_dir)
+    if not journals and is_results(scenario_dir):
+        found = status(scenario_dir, progress=Display())
+        print_json(asdict(found)) if json else click.echo(described(found))
+        return
+    is_named = (
+        click.get_current_context().get_parameter_source("scenario_dir")
+        == click.core.ParameterSource.COMMANDLINE
+    )
+    runs = all_statuses(Display(), scenario_dir if is_named else None)
     if json:
-        print_json({"scenario_dir": scenario_dir, "deployments": [_facts(journal) for journal in journals]})
-    elif journals:
-        click.echo("\n\n".join(_text(journal) for journal in journals))
-    else:
-        click.echo(f"Nothing is deployed from {scenario_dir}. {other_deployments()}".strip())
+        deployments = [_facts(journal) for journal in journals]
+        print_json({"scenario_dir": scenario_dir, "deployments": deployments, "runs": [*map(asdict, runs)]})
+        return
+    parts = [_text(journal) for journal in journals]
+    if not journals and (not runs or is_scenario(scenario_dir) or other_deployments()):
+        parts.append(f"Nothing is deployed from {scenario_dir}. {other_deployments()}".strip())
+    click.echo("\n\n".join([*parts, *([listed(runs)] if runs else [])]))
 
 
 def _facts(journal: Journal) -> dict[str, Any]:

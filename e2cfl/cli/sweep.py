@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import click
 
@@ -25,10 +25,10 @@ from e2cfl.text import table
 @click.option("--backend", type=click.Choice(get_args(Place)), help="In place of the file's.")
 @click.option("--dry-run", is_flag=True, help="List the trials and their cost, and run nothing.")
 @click.option("--paper", is_flag=True, help="Also write PDF figures and a LaTeX table.")
+@options.detaching_options
+@click.option("--jobs", type=int, metavar="N", help="With --detach on Slurm, so many jobs side by side.")
 @options.yes_option
-def command(
-    file: Path, output: Path | None, backend: Place | None, dry_run: bool, paper: bool, yes: bool
-) -> None:
+def command(file: Path, output: Path | None, backend: Place | None, dry_run: bool, **keywords: Any) -> None:
     """Run each combination of a study's settings with each seed, report, and print the sweep's folder.
 
     The same command goes on where it stopped, and runs only what is new, changed or failed.
@@ -36,7 +36,7 @@ def command(
     if dry_run:
         _list_trials(file, output, backend)
     else:
-        sweep(file, output=output, backend=backend, paper=paper, yes=yes, progress=Display())
+        sweep(file, output=output, backend=backend, progress=Display(), **keywords)
 
 
 def _list_trials(file: Path, output: Path | None, backend: Place | None) -> None:

@@ -62,9 +62,13 @@ class State:
 
     scenario_dir: Path
     rehearsal: bool
+    own_folder: Path | None = None
+    """That of a detached run, whose hosts are no deployment of the scenario's."""
 
     @property
     def folder(self) -> Path:
+        if self.own_folder:
+            return self.own_folder
         digest = hashlib.sha256(os.fsencode(self.scenario_dir)).hexdigest()[:16]
         return state_root() / "deployments" / (digest + "-rehearsal" * self.rehearsal)
 

@@ -7,6 +7,7 @@ import tarfile
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from e2cfl.deployment.ssh import Ssh
@@ -28,7 +29,13 @@ cp -R -l -f "$new"/. .
 
 def send(ssh: Ssh, host: str, folder: str, files: Mapping[str, Path | bytes]) -> None:
     """Put the files in the folder, under these names."""
-    command = ssh.script_command(host, _UNPACK.format(folder=shlex.quote(folder)))
+    send_through(partial(ssh.script_command, host), host, folder, files)
+
+
+def send_through(
+    command_for: Callable[[str], list[str]], host: str, folder: str, files: Mapping[str, Path | bytes]
+) -> None:
+    command = command_for(_UNPACK.format(folder=shlex.quote(folder)))
     with (
         tempfile.TemporaryFile("w+", errors="replace") as errors,
         subprocess.Popen(
@@ -58,7 +65,25 @@ def fetch(
 ) -> None:
     """Copy the content of the host's folder into `target`, but for the paths in `leaving`."""
     pack = ["tar", "-c", "-C", folder, *(f"--exclude=./{each}" for each in leaving), "."]
-    command = command_for(f"echo; echo {_START}; exec {shlex.join(pack)}")
+    _unpack_from(command_for, host, f"exec {shlex.join(pack)}", target)
+
+
+def fetch_named(
+    command_for: Callable[[str], list[str]], host: str, folder: str, target: Path, names: Sequence[str]
+) -> None:
+    """Copy those of the paths that exist. They may be growing, for which tar exits with 1."""
+    listing = f'for name in {shlex.join(names)}; do [ ! -e "$name" ] || set -- "$@" "./$name"; done'
+    if names:
+        _unpack_from(
+            command_for,
+            host,
+            f'cd {shlex.quote(folder)} || exit; {listing}; tar -c -T /dev/null "$@" || [ $? = 1 ]',
+            target,
+        )
+
+
+def _unpack_from(command_for: Callable[[str], list[str]], host: str, script: str, target: Path) -> None:
+    command = command_for(f"echo; echo {_START}; {script}")
     pipe = subprocess.PIPE
     with subprocess.Popen(
         command, bufsize=0, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True

@@ -17,6 +17,7 @@ from e2cfl.scenario.section import causes, explain
 from e2cfl.scenario.templating import TemplateFailed, fill, is_template
 from e2cfl.scenario.traces import read_traces
 from e2cfl.system.files import private_folder, write_atomically
+from e2cfl.system.relocation import located
 
 if TYPE_CHECKING:
     from e2cfl.flower.federation import Federation
@@ -73,7 +74,7 @@ def _settings(scenario: Scenario, machine: Machine, app_conf: str | None) -> dic
     device = filled_device(scenario, machine, app_conf)
     settings = device.model_dump(exclude_none=True)
     if device.availability and device.availability.trace:
-        if not (file := scenario.folder / device.availability.trace).is_file():
+        if not (file := located(scenario.folder, device.availability.trace)).is_file():
             where = machine.where / "device" / "availability" / "trace"
             message, hint = f"there is no file {short_path(file)}", "the path starts in the scenario's folder"
             raise InvalidScenario([where.error("missing-path", message, hint)])

@@ -14,6 +14,7 @@ from e2cfl.scenario.document import Where
 from e2cfl.scenario.flower import FlowerSection
 from e2cfl.scenario.problems import Problem, short_path
 from e2cfl.scenario.workflow import Entry
+from e2cfl.system.relocation import located
 
 if TYPE_CHECKING:
     from e2cfl.flower.environment.resolver import Resolver
@@ -25,13 +26,13 @@ _INDEX_SETTING = re.compile(
 
 
 def app_of(settings: FlowerSection, artifacts_dir: Path) -> App:
-    return read_app(artifacts_dir / Path(settings.app).expanduser())
+    return read_app(located(artifacts_dir, settings.app))
 
 
 def wheel_folder(settings: FlowerSection, artifacts_dir: Path) -> Path | None:
     if settings.wheels is None:
         return None
-    folder = artifacts_dir / Path(settings.wheels).expanduser()
+    folder = located(artifacts_dir, settings.wheels)
     if not any(folder.glob("*.whl")):
         raise E2cflError(f"{short_path(folder)} holds no wheel", "fill it with `pip wheel --wheel-dir`")
     return folder.resolve()

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Self
 
@@ -29,6 +29,7 @@ from e2cfl.scenario.machines import Machine
 from e2cfl.system import invocation
 from e2cfl.system.files import write_atomically
 from e2cfl.system.masking import current_secrets
+from e2cfl.system.relocation import original
 
 
 class Results:
@@ -50,15 +51,16 @@ class Results:
     ) -> Self:
         """Write the first manifest of any backend's run. A simulation has no `hosts`."""
         libraries = ("ansible-core", "enoslib", "scaleway") if hosts else ()
+        installed = {name: each.version for name in libraries for each in distributions(name=name)}
         manifest = Manifest(
             started=datetime.now(UTC),
             deployment=hosts.label.deployment if hosts else "simulation",
             rehearsal=bool(hosts and hosts.rehearsal),
             repeat=repeat,
             command=list(invocation.words.get()),
-            scenario_dir=str(scenario.folder if scenario else app_dir),
-            artifacts_dir=str(app_dir),
-            versions=controller_versions() | {name: version(name) for name in libraries},
+            scenario_dir=str(original(scenario.folder if scenario else app_dir)),
+            artifacts_dir=str(original(app_dir)),
+            versions=controller_versions() | installed,
         )
         results = cls(folder, manifest)
         results.save()

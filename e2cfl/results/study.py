@@ -27,6 +27,7 @@ class Study:
     runs: dict[str, Run] = field(repr=False)
     """By the `folder` of each trial that has begun."""
     known_rounds: dict[str, int] = field(repr=False)
+    is_running: bool = field(default=False, repr=False)
 
     @property
     def status(self) -> str:
@@ -173,7 +174,7 @@ def read_study(folder: Path, is_running: bool = False) -> Study:
             damage = error.message
         if damage and trial.status in ("succeeded", "pruned"):
             trial.status, trial.error = "damaged", damage
-    return Study(folder=folder, index=index, runs=runs, known_rounds=known)
+    return Study(folder=folder, index=index, runs=runs, known_rounds=known, is_running=is_running)
 
 
 def known_rounds(folder: Path) -> dict[str, int]:

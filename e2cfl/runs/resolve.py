@@ -10,6 +10,7 @@ from e2cfl.errors import E2cflError, UsageError
 from e2cfl.flower.app import App, read_app
 from e2cfl.flower.entry import app_of, resolver_of
 from e2cfl.flower.environment.for_simulation import named_python
+from e2cfl.flower.environment.prepared import prepared_libraries
 from e2cfl.flower.environment.projects import content_digest
 from e2cfl.flower.environment.resolver import Resolver
 from e2cfl.flower.from_scenario import clients_of, flower_entries, only_entry, run_config_of
@@ -110,6 +111,8 @@ class Request:
 
     @cached_property
     def libraries(self) -> str:
+        if known := prepared_libraries(self.files.folder):
+            return known
         if self.place != "simulate":
             return digest(self._libraries_on_hosts())
         if python := self.options.python:

@@ -20,8 +20,10 @@ from e2cfl.scenario.score import Score, WrittenDirection
 from e2cfl.scenario.section import Count, Many, Section
 from e2cfl.scenario.simulation import MOST_CLIENTS, SimulateSection
 from e2cfl.scenario.written import as_written, comma_problems, unbracketed_problems, yaml_value
+from e2cfl.system.relocation import located
 
 MOST_TRIALS = 10_000
+MOST_JOBS, USUAL_MAX_JOBS = 50, 8
 Place = Literal["simulate", "local", "deploy"]
 METHOD = "method"
 Settings = dict[str, Any]
@@ -164,6 +166,13 @@ class StudyFile(Section):
         None, description="The report gives the time and bytes to this level of it."
     )
     budget: Annotated[Finite, Field(gt=0)] | None = Field(None, description="Euros, for the whole sweep.")
+    jobs: Annotated[Positive, Field(le=MOST_JOBS)] = Field(
+        1, description="With `--detach` on Slurm, so many jobs work side by side."
+    )
+    max_jobs: Annotated[Positive, Field(le=MOST_JOBS)] = Field(
+        USUAL_MAX_JOBS, description="With `--detach` on Slurm, the most jobs in a row that go on with each."
+    )
+    on_finish: str | None = Field(None, description="A shell command to run when the sweep has ended.")
     simulate: SimulateSection = Field(
         default_factory=dict, validate_default=True, description="How simulated trials run."
     )
@@ -180,7 +189,7 @@ class WrittenStudy:
         return self.where.document.file
 
     def folder(self, written: str) -> Path:
-        return (self.path.parent / Path(written).expanduser()).resolve()
+        return located(self.path.parent, written)
 
     @property
     def simulate(self) -> SimulateSection:

@@ -28,5 +28,9 @@ class Claims:
     def began(self, key: str, folder: Path) -> None:
         self._claims[key] = Claim(folder)
 
+    def release(self, key: str, folder: Path | None = None) -> None:
+        """Give it up unfinished."""
+        del self._claims[key]
+
     def ended(self, key: str, folder: Path) -> None:
         self._claims[key] = Claim(folder, has_ended=True)

@@ -4,11 +4,14 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import filelock
 
 from e2cfl.errors import E2cflError
+from e2cfl.flower.checkpoints import checkpoints_under
 from e2cfl.results.manifest import Manifest, read_manifest
 from e2cfl.results.names import MANIFEST, REPORT, new_results_folder
 from e2cfl.results.run import Run, read_run
@@ -18,6 +21,7 @@ from e2cfl.runs.dependence import changed_files
 from e2cfl.runs.recorded import recorded_identities, recorded_settings
 from e2cfl.runs.spec import RunSpec
 from e2cfl.runtime.common.app.run_config import as_text
+from e2cfl.runtime.common.formats.client_metrics import CLIENT_METRICS
 from e2cfl.scenario.problems import short_path
 from e2cfl.scenario.study import METHOD, Settings
 from e2cfl.study.claims import Claims
@@ -29,13 +33,17 @@ _LONGEST_NAME = 80
 
 
 class SweepFolder:
+    is_shared = False
+
     def __init__(self, path: Path) -> None:
         self.path, self._lock = path, threading.RLock()
         self.index = SweepIndex()
         self._attempts: dict[str, list[tuple[Path, Manifest]]] = {}
         """By identity, the latest first."""
         self._by_request: dict[str, list[tuple[Path, Manifest]]] = {}
-        self.claims = Claims()
+        self.since = datetime.now(UTC)
+        """When the command began, or was submitted."""
+        self.claims, self.index_file = Claims(), path / SWEEP
         self._known_rounds: dict[str, int] = {}
         self._latest_settings: dict[str, Settings | None] = {}
 
@@ -121,11 +129,55 @@ class SweepFolder:
         earlier, now = self._latest_settings.get(name), spec.settings
         return [key for key in earlier | now if earlier.get(key) != now.get(key)] if earlier else []
 
+    def attempts_since(self, latest: Path | None) -> list[Path]:
+        """Return that attempt, and those of its trial that were cut short just before it."""
+        fingerprints, found = set(), []
+        for folder in sorted(latest.parent.iterdir(), reverse=True) if latest else ():
+            # A job may be killed before it has written anything.
+            with suppress(E2cflError, IndexError):
+                manifest = read_manifest(folder, "")
+                fingerprints.add(manifest.trials[0].fingerprint)
+                if manifest.status != "interrupted" or len(fingerprints) > 1 or manifest.started < self.since:
+                    break
+                found.append(folder)
+        return found
+
+    def files_to_go_on_from(self) -> Iterator[Path]:
+        """Yield those that tell another machine what is done, and the checkpoints of what was cut short."""
+        yield from self.path.glob(SWEEP)
+        yield from self.path.glob("trials.csv")
+        for folder, manifest in {each[0]: each[1] for own in self._attempts.values() for each in own}.items():
+            yield folder / MANIFEST
+            for name in (
+                "metrics.jsonl",
+                "flower/order.json",
+                "flower/pylock.toml",
+                "flower/packages/*",
+                "inputs/e2c_env",
+            ):
+                yield from (file for depth in range(3) for file in folder.glob("*/" * depth + name))
+            if manifest.status == "interrupted":
+                yield from checkpoints_under(folder)
+                yield from folder.glob(f"**/flower/{CLIENT_METRICS}")
+
+    def may_conclude(self) -> bool:
+        """Tell whether it is for this process to write the tables, now that its loop has ended."""
+        return True
+
+    @contextmanager
+    def drawing(self, key: str) -> Iterator[list[dict[str, Any]]]:
+        """Yield a search's draws so far, to which the block may add."""
+        draws = self.index.searches.setdefault(key, [])
+        count = len(draws)
+        yield draws
+        if len(draws) > count:
+            self.save()
+
     def save(self) -> None:
         with self._lock:
             # Another trial's thread may be adding to it.
             index = self.index.model_copy(update={"written": dict(self.index.written)})
-            write_atomically(self.path / SWEEP, index.model_dump_json(indent=1) + "\n", mode=0o644)
+            write_atomically(self.index_file, index.model_dump_json(indent=1) + "\n", mode=0o644)
 
     def note_spending(self, deployment: str, euros: float) -> None:
         if euros or deployment in self.index.spent:

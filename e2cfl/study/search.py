@@ -45,18 +45,31 @@ class Search(Tuner):
             key: each.model_dump() | {"choices": [*map(yaml_value, each.choices)]}
             for key, each in self.ranges.items()
         }
-        self._stored = self.sweep.folder.index.searches.setdefault(digest([self.combination, written]), [])
-        for drawn in self._stored:
-            if self.drawn < self.wanted:
-                self._begin(self._ask(drawn))
+        self._key, self._taken = digest([self.combination, written]), 0
+        with self.sweep.folder.drawing(self._key) as stored:
+            self._take_up(stored)
 
     def draw_more(self) -> None:
-        while self.is_idle and self.drawn < self.wanted and self._knows_enough():
-            if asked := self._draw():
-                self._stored.append(asked.params)
-                self.sweep.folder.save()
-            else:
-                self.wanted = self.drawn
+        if not self._is_due():
+            return
+        with self.sweep.folder.drawing(self._key) as stored:
+            self._take_up(stored)
+            while self._is_due():
+                if asked := self._draw():
+                    stored.append(asked.params)
+                    self._taken += 1
+                else:
+                    self.wanted = self.drawn
+
+    def _is_due(self) -> bool:
+        return self.is_idle and self.drawn < self.wanted and self._knows_enough()
+
+    def _take_up(self, stored: list[dict[str, Any]]) -> None:
+        """Begin what an earlier command, or another job, has drawn."""
+        for drawn in stored[self._taken :]:
+            self._taken += 1
+            if self.drawn < self.wanted:
+                self._begin(self._ask(drawn))
 
     def began(self, draw: Draw) -> None:
         if self.pruning:

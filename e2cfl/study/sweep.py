@@ -132,6 +132,7 @@ class Sweep:
         if not (left := sum(each.left for each in planners)):
             return
         backend.start(left)
+        self.progress.asks_no_more()
         title = f"Running {counted(left, 'trial')}"
         title += f", {backend.slots} at a time" if backend.slots > 1 else ""
         with interrupts.deferred(), self.progress.step(title), ThreadPoolExecutor(backend.slots) as pool:
@@ -190,8 +191,8 @@ class Sweep:
             planner, trial = pair
             claim = self.folder.claims.ask_for(trial.key)
             if claim.is_granted:
-                if claim.folder and is_resumable(claim.folder):
-                    trial.resumes = claim.folder
+                cut_short = self.folder.attempts_since(claim.folder)
+                trial.resumes = next(filter(is_resumable, cut_short), trial.resumes)
                 taken += waiting
                 return pair
             if claim.folder and claim.has_ended:
@@ -229,6 +230,7 @@ class Sweep:
         self.folder.save()
         if run.status == "interrupted":
             backend.stopping.set()
+            self.folder.claims.release(trial.key, folder)
         else:
             self.folder.claims.ended(trial.key, folder)
         return time.monotonic() - began

@@ -140,7 +140,10 @@ def test_errors_with_one_cause_are_shown_once_with_a_count(probe):
     run = probe.run("--clients=100", "--run-config=rounds=5")
 
     assert run.told.count("dropped out") == 1 and len(run.told.splitlines()) < 20
-    assert "20 clients failed in round 1 (first client 0): ConnectionError" in run.told and "100 times in all" in run.told
+    assert (
+        "20 clients failed in round 1 (first client 0): ConnectionError" in run.told
+        and "100 times in all" in run.told
+    )
     assert "[ROUND 5/5]" in (run.folder / "logs/simulation.log").read_text()
     told = probe.run("--clients=100", "--quorum=81", "-v", code=1).told
     assert "80 of 100 clients answered, and the quorum is 81" in told and "[ROUND 1/2]" in told

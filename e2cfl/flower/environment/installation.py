@@ -1,7 +1,7 @@
 """Decides what each host, or a simulation, installs, and which files it must be sent for that."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,8 +13,10 @@ from e2cfl.flower.environment import store, tools
 from e2cfl.flower.environment.kept import keep_locks
 from e2cfl.flower.environment.lock import Download, Lock, System, lock_text
 from e2cfl.flower.environment.own_packages import OwnPackages, build_own_packages
+from e2cfl.flower.environment.prepared import prepared_environment
 from e2cfl.flower.environment.resolver import Resolver
-from e2cfl.flower.environment.uv import UvFailed
+from e2cfl.flower.environment.uv import Uv, UvFailed
+from e2cfl.progress import Progress
 from e2cfl.runtime.common.installing.environment import STORE_URL
 from e2cfl.runtime.common.installing.host_survey import find_python
 from e2cfl.runtime.common.installing.orders import EnvironmentOrder
@@ -81,6 +83,10 @@ class Installations:
 
 
 def plan_installations(resolver: Resolver, hosts: Mapping[str, HostFacts]) -> Installations:
+    if ready := prepared_environment(resolver.app.folder):
+        order, lock = EnvironmentOrder(**ready.order), ready.whole_lock
+        built = OwnPackages([Path(order.cache, each) for each in order.own], ready.app_is_compiled)
+        return Installations(lock, built, dict.fromkeys(hosts, Installation(order, [], lock)))
     tools.keep_own_uv()
     shared = _shared_lock(resolver, list(hosts.values()))
     own = build_own_packages(resolver, shared)
@@ -88,7 +94,14 @@ def plan_installations(resolver: Resolver, hosts: Mapping[str, HostFacts]) -> In
     # Most hosts are alike.
     for name, facts in hosts.items():
         if (key := repr(facts)) not in planned:
-            planned[key] = _installation(resolver, _lock_for(resolver, shared, name, facts), own, facts)
+            planned[key] = installation_of(
+                _lock_for(resolver, shared, name, facts),
+                own,
+                facts,
+                resolver.uv,
+                resolver.progress,
+                resolver.with_login,
+            )
     return Installations(shared, own, {name: planned[repr(facts)] for name, facts in hosts.items()})
 
 
@@ -123,8 +136,15 @@ def environment_name(lock: Lock) -> str:
     return digest([[each.filename, each.sha256 or each.url] for each in lock.downloads])
 
 
-def _installation(resolver: Resolver, lock: Lock, own: OwnPackages, facts: HostFacts) -> Installation:
-    progress, files = resolver.progress, list(own.files)
+def installation_of(
+    lock: Lock,
+    own: OwnPackages,
+    facts: HostFacts,
+    installer: Uv,
+    progress: Progress,
+    with_login: Callable[[str], str],
+) -> Installation:
+    files = list(own.files)
     name = environment_name(lock)
 
     def sent(file: Path) -> str:
@@ -132,12 +152,12 @@ def _installation(resolver: Resolver, lock: Lock, own: OwnPackages, facts: HostF
         return store.name_in_cache(file)
 
     def provide(download: Download) -> Download:
-        url = resolver.with_login(download.url)
+        url = with_login(download.url)
         # A host gets the file, and never the password.
         if (facts.reaches(download) and url == download.url) or f"{lock.python} {name}" in facts.environments:
             return download
         progress.waiting(f"fetching {download.filename} for hosts that cannot")
-        file = store.fetch(download, resolver.uv, url)
+        file = store.fetch(download, installer, url)
         return replace(
             download, url=STORE_URL + quote(sent(file)), sha256=download.sha256 if download.is_wheel else None
         )
@@ -150,7 +170,7 @@ def _installation(resolver: Resolver, lock: Lock, own: OwnPackages, facts: HostF
         python = {"path": f"{prefix}/bin/python{lock.python}", "archive": archive}
     uv: dict[str, str | None] = {"path": tools.uv_path(lock.system.machine)}
     if uv["path"] not in facts.stored:
-        source = _uv_source(resolver, facts)
+        source = _uv_source(installer, facts)
         uv |= (
             {"wheel": sent(source)}
             if isinstance(source, Path)
@@ -171,13 +191,13 @@ def _installation(resolver: Resolver, lock: Lock, own: OwnPackages, facts: HostF
     return Installation(order, lacking, lock)
 
 
-def _uv_source(resolver: Resolver, facts: HostFacts) -> Download | Path:
+def _uv_source(uv: Uv, facts: HostFacts) -> Download | Path:
     """Have the host download uv if it can, which spares the controller's connection."""
     if not tools.is_like_controller(facts.system.machine):
-        download = tools.uv_download(facts.system, replace(resolver.uv, wheels=None))
-        return download if facts.reaches(download) else store.fetch(download, resolver.uv)
-    if facts.origins and not resolver.uv.index_options:
+        download = tools.uv_download(facts.system, replace(uv, wheels=None))
+        return download if facts.reaches(download) else store.fetch(download, uv)
+    if facts.origins and not uv.index_options:
         with suppress(UvFailed):
-            if facts.reaches(download := tools.uv_download(facts.system, resolver.uv)):
+            if facts.reaches(download := tools.uv_download(facts.system, uv)):
                 return download
     return tools.own_uv_as_wheel()

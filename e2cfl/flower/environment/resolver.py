@@ -15,6 +15,7 @@ from e2cfl.flower.app import App, lookup
 from e2cfl.flower.environment import projects
 from e2cfl.flower.environment.kept import kept_lock
 from e2cfl.flower.environment.lock import LOCK_NAME, Lock, System, lock_text, portable_packages
+from e2cfl.flower.environment.prepared import prepared_environment
 from e2cfl.flower.environment.uv import Uv, UvFailed
 from e2cfl.flower.releases import specifier_of, tested_releases
 from e2cfl.progress import Progress
@@ -55,6 +56,8 @@ class Resolver:
 
     def default_lock(self, system: System) -> Lock:
         """Resolve for the first Python that has a solution, or for an older one that compiles less."""
+        if ready := prepared_environment(self.app.folder):
+            return ready.whole_lock
         if self.kept:
             return kept_lock(self.kept, system)
         marker = self._folder / f"default-{system}"

@@ -6,7 +6,7 @@ import json
 import re
 import shlex
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -48,6 +48,9 @@ class Survey:
             "urls": [*self._origins],
             "enough": f"{lock.python} {environment_name(lock)}",
         }
+        self._ask(question, folder)
+
+    def _ask(self, question: dict[str, Any], folder: str | None) -> None:
         self.script = _SCRIPT.format(
             cache=shlex.quote(folder) if folder else '"/var/tmp/e2cfl-cache-$(id -u)"',
             program=_program(),
@@ -65,6 +68,14 @@ class Survey:
             set(answer.get("stored", [])),
             set(answer.get("environments", [])),
         )
+
+
+class OfflineSurvey(Survey):
+    """It takes the machine to reach no index, since the one that answers may not be the one that installs."""
+
+    def __init__(self, folder: str | None, pythons: Sequence[str]) -> None:
+        self._origins = {}
+        self._ask({"folder": folder, "environment": {}, "pythons": pythons, "urls": [], "enough": ""}, folder)
 
 
 @cache

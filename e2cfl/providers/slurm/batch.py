@@ -23,9 +23,16 @@ unset CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL SLURM_MEM_PER
 # With this, each command of the job would ask the accounting database where its own cluster is.
 unset SLURM_CLUSTERS
 {steps}
-# A job that has lost a host is of no use.
-wait -n
-exit 1
+if [ -z "$1" ]; then
+    # A job that has lost a host is of no use.
+    wait -n
+    exit 1
+fi
+# Each host works by itself, and saves what it has when the job is told to end.
+trap '' TERM
+code=0
+for step in $(jobs -p); do wait $step || code=$?; done
+exit $code
 """
 _START = """\
 fail() {{ echo "e2cfl: $e2cfl_host on $SLURMD_NODENAME: $1" >&2; exit 1; }}
@@ -36,7 +43,8 @@ case $2.$SLURM_PROCID.$SLURMD_NODENAME in
 esac
 python3 -c 'import sys; sys.exit(sys.version_info < (3, 7))' ||
     fail 'python3 is missing, or older than 3.7. Load a later one under `setup`'
-exec python3 -I {folder}/host_program.py {folder} "$e2cfl_job" "$e2cfl_host" "$e2cfl_gpus"
+[ "$3" != supervise ] || exec {folder}/run.sh supervise $4
+exec python3 -I {folder}/host_program.py {folder} "$e2cfl_job" "$e2cfl_host" "$e2cfl_gpus" $3
 """
 
 
@@ -113,7 +121,7 @@ def job_files(components: Sequence[Component], folder: str) -> dict[str, str]:
         group = [f"--het-group={number}"] if len(components) > 1 else []
         srun = ["srun", *group, *component.step_options, "--export=ALL", "--mpi=none", "--kill-on-bad-exit=1"]
         # A login shell, since that is where sites define `module`.
-        steps.append(f'{shlex.join(srun)} --input=none bash -l {folder}/start.sh "$job" {number} &')
+        steps.append(f'{shlex.join(srun)} --input=none bash -l {folder}/start.sh "$job" {number} "$@" &')
         for task, (machine, needs) in enumerate(component.hosts):
             pattern = f"{number}.*.{shlex.quote(machine.server)}" if machine.server else f"{number}.{task}.*"
             lines = [f"{{\n{line}\n}} || fail {shlex.quote(f'`{line}` failed')}" for line in needs.setup]

@@ -1,5 +1,7 @@
 """What each task of the job runs, under the node's own Python: `host_program.py DEPLOYMENT JOB NAME GPUS`.
 
+With one more word, it only chooses its GPUs, and becomes the loop of a detached run.
+
 GPUS is `COUNT/task` if Slurm was asked for them, and `COUNT/node` if they come with a whole node.
 
 It makes a host of the task. It listens on a free port, and starts `sshd -i` for each connection. So all that
@@ -46,15 +48,18 @@ exec bash --norc -c "$SSH_ORIGINAL_COMMAND"
 """
 
 
-def main(deployment: Path, job: Path, name: str, gpus: str) -> None:
+def main(deployment: Path, job: Path, name: str, gpus: str, runs_loop: bool) -> None:
+    count, _, share = gpus.partition("/")
+    os.environ.update(_own_gpus(name, int(count), share == "node"), E2CFL_HOST_PROCESS=str(os.getpid()))
+    if runs_loop:
+        os.environ.setdefault("XDG_CACHE_HOME", f"{deployment.parents[1]}/user-cache")
+        os.execv(deployment / "run.sh", ["run.sh", "work", name])
     sshd = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
     if not sshd:
         sys.exit(
             f"e2cfl: {socket.gethostname()} has no sshd program. It need not be running: "
             "install OpenSSH in a shared folder, with conda for one, and add that to PATH under `setup`"
         )
-    count, _, share = gpus.partition("/")
-    os.environ.update(_own_gpus(name, int(count), share == "node"), E2CFL_HOST_PROCESS=str(os.getpid()))
     # Orphans become our children, so that they can be found and ended where no cgroup tracks them.
     ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     signal.signal(signal.SIGCHLD, _reap)
@@ -180,4 +185,4 @@ def _kill_descendants() -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], sys.argv[4])
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], sys.argv[4], bool(sys.argv[5:]))

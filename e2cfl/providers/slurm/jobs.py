@@ -16,32 +16,32 @@ _CANCEL_SECONDS = 300
 _COLUMNS = {"JobID": 24, "HetJobID": 24, "State": 24, "StartTime": 24, "EndTime": 24, "PreemptTime": 24}
 _COLUMNS |= {"Reason": 160, "NodeList": 160, "Comment": 100}
 _TAG = re.compile(r"e2cfl:([0-9a-f]{12}):([\w.@-]+)")
-_TIME_LIMIT, _PREEMPTED, _NODE_FAILED = (
+_TIME_LIMIT, PREEMPTED, NODE_FAILED = (
     "reached its time limit",
     "was pre-empted by a job of higher priority",
     "lost a node, which failed",
 )
-_CANCELLED = "was cancelled from outside e2cfl"
+CANCELLED = "was cancelled from outside e2cfl"
 UNEXPLAINED = "failed"
 # One cause ends the other components of a job too, so the most telling comes first.
 _ENDINGS = {
-    "NODE_FAIL": _NODE_FAILED,
+    "NODE_FAIL": NODE_FAILED,
     "BOOT_FAIL": "lost a node, which did not boot",
-    "PREEMPTED": _PREEMPTED,
+    "PREEMPTED": PREEMPTED,
     "TIMEOUT": _TIME_LIMIT,
     "DEADLINE": "reached its --deadline",
     "OUT_OF_MEMORY": "ran out of memory: raise `memory`",
     "FAILED": UNEXPLAINED,
-    "CANCELLED": _CANCELLED,
+    "CANCELLED": CANCELLED,
     "COMPLETED": UNEXPLAINED,
     "REVOKED": "was moved to another cluster",
 }
 # What slurmstepd writes in the job's log, which outlasts Slurm's memory of the job.
 _LOGGED = {
-    "DUE TO NODE FAILURE": _NODE_FAILED,
-    "DUE TO PREEMPTION": _PREEMPTED,
+    "DUE TO NODE FAILURE": NODE_FAILED,
+    "DUE TO PREEMPTION": PREEMPTED,
     "DUE TO TIME LIMIT": _TIME_LIMIT,
-    r"\*\*\* JOB \d+ ON \S+ CANCELLED": _CANCELLED,
+    r"\*\*\* JOB \d+ ON \S+ CANCELLED": CANCELLED,
 }
 
 
@@ -96,7 +96,7 @@ def clock(moment: datetime) -> str:
 def cause_of_end(job: Job | None, log: str) -> str | None:
     """Complete "the job ...". None if neither Slurm, which may have forgotten it, nor its log says."""
     if job and job.is_preempted:
-        return _PREEMPTED
+        return PREEMPTED
     by_state = next((cause for state, cause in _ENDINGS.items() if job and state in job.states), None)
     by_log = next((cause for pattern, cause in _LOGGED.items() if re.search(pattern, log)), None)
     return by_state if job and job.is_gone else by_log or by_state
@@ -153,11 +153,15 @@ class Jobs:
         for _ in polls(_CANCEL_SECONDS, POLL_SECONDS, first_pause=0.5):
             if not (left := [job.id for job in self.of(label) if not job.is_gone]):
                 return
-            if new := sorted({*left} - cancelled):
+            if new := sorted({*left} - cancelled, key=int, reverse=True):
                 self._login.run(f"scancel --quiet {' '.join(new)}")
                 cancelled.update(new)
         message = f"job {left[0]} is still ending {_CANCEL_SECONDS} s after it was cancelled"
         raise ProviderError(message, "its node may have failed; run `e2cfl destroy` again later")
+
+    def cancel_waiting(self, ids: Sequence[str]) -> None:
+        """Cancel those that are still queued. The last goes first, so that none starts as another ends."""
+        self._login.run(f"scancel --quiet --state=PENDING {' '.join(reversed(ids))}")
 
     def extend(self, job: Job, minutes: int) -> None:
         try:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
+from typing import ClassVar
 
 from e2cfl.errors import ProviderError
 from e2cfl.providers.base import Journal, Provider
@@ -52,11 +53,11 @@ class SlurmProvider(Provider[SlurmSettings]):
         ends_early=True,
         fields=("slurm_job", "folder"),
     )
-    release_order = (_JOB, _FOLDER)
+    release_order: ClassVar[tuple[str, ...]] = (_JOB, _FOLDER)
     queues = True
 
     @cached_property
-    def _login(self) -> LoginHost:
+    def login(self) -> LoginHost:
         config = self.settings.ssh_config
         return LoginHost(
             self.settings.login,
@@ -66,11 +67,11 @@ class SlurmProvider(Provider[SlurmSettings]):
 
     @cached_property
     def _jobs(self) -> Jobs:
-        return Jobs(self._login)
+        return Jobs(self.login)
 
     @cached_property
-    def _scratch(self) -> Scratch:
-        return Scratch(self._login, self.settings.scratch)
+    def scratch(self) -> Scratch:
+        return Scratch(self.login, self.settings.scratch)
 
     def problems(self, machines: Sequence[Machine], block: Where) -> Iterator[Problem]:
         if self.settings.ssh_config and not self.settings.login:
@@ -90,7 +91,7 @@ class SlurmProvider(Provider[SlurmSettings]):
                 named.add(node)
 
     def describe(self, machine: Machine) -> str:
-        return batch.summary(self._needs(machine))
+        return batch.summary(self.needs(machine))
 
     def adjustable_settings(self, ready: bool) -> Collection[str]:
         return ("queue_timeout", "ssh_config")
@@ -103,17 +104,17 @@ class SlurmProvider(Provider[SlurmSettings]):
         return bool(self.settings.login or (is_configured and shutil.which("sbatch")))
 
     def account(self) -> str:
-        return f"a user of {self._login.name}"
+        return f"a user of {self.login.name}"
 
     def checks(self) -> list[Check]:
         if not self.is_set_up():
             return [Check("Slurm", False, "this machine has none", "set `login` under `slurm`")]
         try:
             self._jobs.tagged()
-            version, scratch = self._login.run("sbatch --version").strip(), self._scratch.root
+            version, scratch = self.login.run("sbatch --version").strip(), self.scratch.root
         except ProviderError as error:
             return [Check("Slurm", False, error.message, error.hint or "ask the site's support")]
-        return [Check("Slurm", True, f"{version} on {self._login.name}; e2cfl's files go in {scratch}")]
+        return [Check("Slurm", True, f"{version} on {self.login.name}; e2cfl's files go in {scratch}")]
 
     def estimate(self, request: Request) -> list[Offer]:
         return [
@@ -122,7 +123,7 @@ class SlurmProvider(Provider[SlurmSettings]):
                 batch.summary(each.needs),
                 each.needs.partition or "",
             )
-            for each in self._components(request)
+            for each in self.components(request)
         ]
 
     def quote(self, request: Request) -> list[Offer]:
@@ -130,7 +131,7 @@ class SlurmProvider(Provider[SlurmSettings]):
         try:
             if job := self._jobs.live(request.label):
                 stock = job.standing()
-            elif start := self._jobs.expected_start(self._sbatch_options(request)):
+            elif start := self._jobs.expected_start(self.sbatch_options(request)):
                 is_soon = start < datetime.now(UTC) + timedelta(minutes=1)
                 stock = "would start now" if is_soon else f"would start {clock(start)}"
         except ScriptFailed as error:
@@ -139,8 +140,8 @@ class SlurmProvider(Provider[SlurmSettings]):
                 stock = "not available"
                 notes.append("no such nodes are up: Slurm will queue the job, or refuse it if there are none")
             else:
-                obstacle = _refusal(error).in_one_line
-        if self._scratch.is_home:
+                obstacle = refusal(error).in_one_line
+        if self.scratch.is_home:
             notes.append(_NO_SCRATCH)
         if not request.walltime:
             notes.append(f"with no `walltime`, the job's limit is {format_walltime(DEFAULT_WALLTIME)}")
@@ -149,26 +150,26 @@ class SlurmProvider(Provider[SlurmSettings]):
         ]
 
     def create(self, request: Request, journal: Journal) -> list[Host]:
-        label, path = request.label, self._scratch.folder(request.label)
-        folder, jobs = self._folder(label), self._jobs_in(journal)
-        if self._scratch.is_home:
+        label, path = request.label, self.scratch.folder(request.label)
+        folder, jobs = self.folder_resource(label), self.jobs_in(journal)
+        if self.scratch.is_home:
             self.context.progress.warn(_NO_SCRATCH)
         journal.record(folder)
-        files = batch.job_files(self._components(request), path) | {"authorized-key": request.public_key}
-        host_key = self._scratch.prepare(label, files)
+        files = batch.job_files(self.components(request), path) | {"authorized-key": request.public_key}
+        host_key = self.scratch.prepare(label, files)
         journal.record(replace(folder, id=label.deployment))
         if job := jobs.live(label):
-            resource, job_id = _job(label, jobs.cluster()), job.id
+            resource, job_id = job_resource(label, jobs.cluster()), job.id
         else:
-            jobs, resource = self._jobs, _job(label, self._jobs.cluster())
+            jobs, resource = self._jobs, job_resource(label, self._jobs.cluster())
             if (ended := _recorded_job(journal)) and ended.key != resource.key:
                 journal.forget(ended)
             journal.record(resource)
             try:
-                options = self._sbatch_options(request, f"--chdir={path}", f"--output={path}/%j.log")
+                options = self.sbatch_options(request, f"--chdir={path}", f"--output={path}/%j.log")
                 job_id = jobs.submit(options, f"{path}/job.sh")
             except ScriptFailed as error:
-                raise _refusal(error) from None
+                raise refusal(error) from None
         journal.record(replace(resource, id=job_id))
         self.context.progress.note(f"{'attached again to' if job else 'submitted'} job {job_id}")
         try:
@@ -179,27 +180,27 @@ class SlurmProvider(Provider[SlurmSettings]):
             raise
         return [
             replace(
-                self._host(each.name, listeners[each.name], request, job_id, host_key),
-                has_gpu=batch.has_gpu(self._needs(each)),
+                self.host(each.name, listeners[each.name], request, job_id, host_key),
+                has_gpu=batch.has_gpu(self.needs(each)),
             )
             for each in request.machines
         ]
 
     def deadline(self, label: Label, journal: Journal) -> datetime | None:
-        jobs = self._jobs_in(journal).of(label)
+        jobs = self.jobs_in(journal).of(label)
         return jobs[-1].end if jobs and jobs[-1].has_started else None
 
     def why_ended(self, label: Label, journal: Journal, patience: float) -> str | None:
-        jobs, job = self._jobs_in(journal), _recorded_job(journal)
+        jobs, job = self.jobs_in(journal), _recorded_job(journal)
         if not (job and job.id):
             return None if jobs.live(label) else "Slurm has no job of this deployment"
         return self._watch(jobs, label, job.id).why_ended(patience, self.settings.queue_timeout)
 
     def shell_beside_hosts(self) -> Callable[[str], list[str]]:
-        return self._login.command_for
+        return self.login.command_for
 
     def extend(self, label: Label, journal: Journal, until: datetime) -> datetime | None:
-        jobs = self._jobs_in(journal)
+        jobs = self.jobs_in(journal)
         if not ((job := jobs.live(label)) and job.has_started and job.end):
             raise ProviderError("its job is not running", "`e2cfl status` says what became of it")
         jobs.extend(job, math.ceil((until - job.end) / timedelta(minutes=1)))
@@ -209,62 +210,64 @@ class SlurmProvider(Provider[SlurmSettings]):
         jobs = {job.label: job for job in self._jobs.tagged() if job.is_alive}
         ends = {label: job.end if job.has_started else None for label, job in jobs.items()}
         found = [
-            _job(replace(label, expires=ends[label]), self._jobs.cluster(), job.id)
+            job_resource(replace(label, expires=ends[label]), self._jobs.cluster(), job.id)
             for label, job in jobs.items()
         ]
-        for label, changed in self._scratch.deployments().items():
-            expires = ends.get(label, changed + _SUBMISSION_TIME)
-            found.append(replace(self._folder(replace(label, expires=expires)), id=label.deployment))
+        detached = self.scratch.detached()
+        for label, changed in self.scratch.deployments().items():
+            is_kept = f"{label.deployment}-{label.owner}" in detached
+            expires = None if is_kept else ends.get(label, changed + _SUBMISSION_TIME)
+            found.append(replace(self.folder_resource(replace(label, expires=expires)), id=label.deployment))
         return found
 
     def release(self, resource: Resource) -> None:
         # A job that is ending is no longer listed, and may still be writing in its folder.
         (self._jobs.on(resource.location) if resource.kind == _JOB else self._jobs).cancel(resource.label)
         if resource.kind == _FOLDER:
-            self._scratch.remove(resource.label, resource.location)
+            self.scratch.remove(resource.label, resource.location)
 
-    def _folder(self, label: Label) -> Resource:
-        return Resource(_FOLDER, f"e2cfl-{label.deployment}", label, self._scratch.root)
+    def folder_resource(self, label: Label) -> Resource:
+        return Resource(_FOLDER, f"e2cfl-{label.deployment}", label, self.scratch.root)
 
-    def _needs(self, machine: Machine) -> SlurmService:
+    def needs(self, machine: Machine) -> SlurmService:
         own: SlurmService = self.options(machine)
         return own.over(self.settings)
 
-    def _components(self, request: Request) -> list[batch.Component]:
-        return batch.components_of([(machine, self._needs(machine)) for machine in request.machines])
+    def components(self, request: Request) -> list[batch.Component]:
+        return batch.components_of([(machine, self.needs(machine)) for machine in request.machines])
 
-    def _sbatch_options(self, request: Request, *more: str) -> str:
+    def sbatch_options(self, request: Request, *more: str) -> str:
         minutes = math.ceil((request.walltime or DEFAULT_WALLTIME) / timedelta(minutes=1))
         common = [f"--job-name={request.job_name}", f"--comment={tag(request.label)}", f"--time={minutes}"]
-        return batch.sbatch_options(self._components(request), [*common, "--no-requeue", *more])
+        return batch.sbatch_options(self.components(request), [*common, "--no-requeue", *more])
 
-    def _jobs_in(self, journal: Journal) -> Jobs:
+    def jobs_in(self, journal: Journal) -> Jobs:
         """A job stays on its cluster, whichever one the user's variables name by now."""
         job = _recorded_job(journal)
         return self._jobs.on(job.location) if job else self._jobs
 
     def _watch(self, jobs: Jobs, label: Label, job_id: str) -> JobWatch:
-        return JobWatch(jobs, self._scratch, label, job_id, self.context.progress)
+        return JobWatch(jobs, self.scratch, label, job_id, self.context.progress)
 
-    def _host(self, name: str, listener: Listener, request: Request, job_id: str, host_key: str) -> Host:
+    def host(self, name: str, listener: Listener, request: Request, job_id: str, host_key: str) -> Host:
         ipv4, ipv6 = (next((a for a in listener.addresses if (":" in a) == v6), None) for v6 in (False, True))
         if not (address := ipv4 or ipv6):
-            raise ProviderError(f"{self._login.name} knows no address of the node {listener.node}")
-        login = self._login.login_to(listener.node, address, listener.port, self._scratch.user)
+            raise ProviderError(f"{self.login.name} knows no address of the node {listener.node}")
+        login = self.login.login_to(listener.node, address, listener.port, self.scratch.user)
         login = replace(login, keys=(request.private_key,), host_key=host_key)
-        folder = f"{self._scratch.folder(request.label)}/{job_id}/{name}"
+        folder = f"{self.scratch.folder(request.label)}/{job_id}/{name}"
         fields = {"slurm_job": job_id, "folder": folder}
         return Host(name, login, ipv4, ipv6, fields, is_shared=True, folder=folder)
 
 
-def _refusal(error: ScriptFailed) -> ProviderError:
+def refusal(error: ScriptFailed) -> ProviderError:
     hint = error.hint
     if not hint and re.search(r"(?i)gres|gpus|number of nodes|total nodes|-N\b", error.message):
         hint = "if this site gives whole nodes and takes no request for GPUs, set `whole_nodes: true`"
     return ProviderError(f"Slurm refuses the job: {error.message}", hint)
 
 
-def _job(label: Label, cluster: str, job_id: str | None = None) -> Resource:
+def job_resource(label: Label, cluster: str, job_id: str | None = None) -> Resource:
     return Resource(_JOB, f"e2cfl-{label.deployment}", label, cluster, job_id)
 
 

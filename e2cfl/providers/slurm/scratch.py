@@ -16,6 +16,8 @@ from e2cfl.errors import ProviderError
 from e2cfl.providers.slurm.login import LoginHost, ScriptFailed
 from e2cfl.providers.values import Label
 
+DETACHED = "detached"
+"""A file in the folder of a loop, whose results wait there until they are fetched."""
 _REMOVAL_SECONDS = 900
 _USUAL_PLACES = '"${SCRATCH:-}" "/scratch/$(id -un)" "${WORK:-}" "$HOME"'
 _LOCATE = """\
@@ -78,6 +80,15 @@ class Scratch:
         printed = self._login.run(f"stat -c '%Y %n' {self.root}/deployments/* 2>/dev/null || true")
         found = re.findall(r"(?m)^(\d+) .*/([0-9a-f]{12})-([\w.@-]+)$", printed)
         return {Label(name, owner): datetime.fromtimestamp(int(time), UTC) for time, name, owner in found}
+
+    def detached(self) -> set[str]:
+        """Name the folders that hold a loop."""
+        return set(
+            re.findall(
+                r"(?m)([^/]+)/\w+$",
+                self._login.run(f"ls {self.root}/deployments/*/{DETACHED} 2>/dev/null || true"),
+            )
+        )
 
     def prepare(self, label: Label, files: Mapping[str, str]) -> str:
         """Write a deployment's files, and return the public key of its hosts."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import files
+from importlib.metadata import PackageNotFoundError, files
 from typing import Any
 
 from matplotlib import font_manager
@@ -37,7 +37,9 @@ def _family_with(letter: str) -> str | None:
 
 def _font_files() -> Iterator[str]:
     yield font_manager.findfont(_USUAL)
-    yield from (str(each.locate()) for each in files(_FONT_PACKAGE) or () if each.suffix == ".otf")
+    # A loop that was sent to a cluster does without it.
+    with suppress(PackageNotFoundError):
+        yield from (str(each.locate()) for each in files(_FONT_PACKAGE) or () if each.suffix == ".otf")
     yield from _system_fonts()
 
 

@@ -100,7 +100,7 @@ def latex_float(summary: Summary, label: str) -> str:
         caption = escaped(f"{summary.caption}{' (continued)' * bool(number)}")
         lines += [rf"\begin{{{kind}}}[t]", r"\centering"]
         lines += [rf"\caption[]{{{caption}}}", rf"\label{{tab:{label}{f'-{number + 1}' if number else ''}}}"]
-        lines += [r"\small\setlength{\tabcolsep}{4pt}", *_tabular(block), rf"\end{{{kind}}}"]
+        lines += [r"\vspace{4pt}\small\setlength{\tabcolsep}{4pt}", *_tabular(block), rf"\end{{{kind}}}"]
     return "\n".join(lines) + "\n"
 
 

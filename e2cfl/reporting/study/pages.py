@@ -23,6 +23,7 @@ from e2cfl.results.table import Table
 from e2cfl.system.files import write_atomically
 
 _REFRESH_SECONDS = 15
+_MEANS = "means over the seeds, in bands of one standard deviation."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,7 +109,8 @@ def write_paper(findings: Findings, folder: Path) -> list[Path]:
     if findings.summaries:
         texts = {name: latex_float(each, name) for name, each in findings.summaries.items()}
         main = [name for name, each in zip(names, findings.charts, strict=True) if each.is_main]
-        texts["figure"] = latex_figure(main, f"The {findings.table.metrics[0][1]} by round. {BANDS}")
+        level = f" The grey line is at {findings.table.target:g}." if findings.table.is_target_chosen else ""
+        texts["figure"] = latex_figure(main, f"The {findings.table.metrics[0][1]} by round: {_MEANS}{level}")
         caption = "Each method's figures, and what it spent to reach a level: mean ± standard deviation."
         texts["details"] = latex_float(replace(summary_of(findings.table), caption=caption), "details")
         texts["preview"] = latex_preview([*texts])

@@ -10,7 +10,7 @@ SECRETS = "secrets.json"
 RESERVED_NAMES = {
     *("ansible", "comparison-files", "comparison.html", "flower", "inputs", "layers_services-validate.yaml"),
     *("logs", "manifest.json", "metrics.jsonl", "monitoring-data", "network-validate", "recovered"),
-    *("report-files", "report.html", "ro-crate-metadata.json"),
+    *("report-files", "report.html", "console.log", "ro-crate-metadata.json"),
 }
 """An app's output must not replace these."""
 
