@@ -141,7 +141,7 @@ def deploy(
                 requests=[request],
                 drives_hosts=True,
                 earlier=list(walk_files(resumes, bool)) if resumes else [],
-                libraries=["ansible"],
+                libraries=[detaching.ANSIBLE_COLLECTIONS],
                 max_jobs=detaching.most_jobs(max_jobs),
                 on_finish=on_finish,
             )

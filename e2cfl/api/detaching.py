@@ -13,6 +13,8 @@ from e2cfl.progress import Progress
 from e2cfl.scenario.problems import short_path
 from e2cfl.scenario.study import MOST_JOBS, USUAL_MAX_JOBS
 
+ANSIBLE_COLLECTIONS = "enoslib-ansible"
+
 
 def most_jobs(given: int | None, otherwise: int = USUAL_MAX_JOBS) -> int:
     return whole_number("max_jobs", given, 1, MOST_JOBS) or otherwise

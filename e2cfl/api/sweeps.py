@@ -105,7 +105,7 @@ def sweep(
                 drives_hosts=drives_hosts,
                 earlier=list(folder.files_to_go_on_from()),
                 libraries=["optuna"] * bool(design.search.trials)
-                + ["ansible"] * (request.place != "simulate"),
+                + [detaching.ANSIBLE_COLLECTIONS] * (request.place != "simulate"),
                 jobs=min(jobs, folder.index.left),
                 max_jobs=detaching.most_jobs(max_jobs, design.study.file.max_jobs),
                 on_finish=on_finish or design.study.file.on_finish,

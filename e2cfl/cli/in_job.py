@@ -76,3 +76,7 @@ def _run_on_each_host(job: ThisJob) -> bool:
         ).returncode
     with interrupts.allowed():
         return code == 0 and not job.is_due_to_stop
+
+
+if __name__ == "__main__":
+    main()

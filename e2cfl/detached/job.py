@@ -26,6 +26,7 @@ _LOOK_SECONDS, _ASK_SECONDS = 1, 30
 
 
 class _Marker(BaseModel):
+    format: int = 1
     progress: tuple[int, int]
     """What had been done when the job began."""
     stop_at: float | None

@@ -16,6 +16,7 @@ STOP, FINISHED, JOB_IDS, VIEWS = (f"{STATE}/{name}" for name in ("stop", "finish
 
 
 class LoopOrder(BaseModel):
+    format: int = 1
     verb: str
     keywords: dict[str, Any]
     """Those of the API's function, with the paths that they have there."""
@@ -32,6 +33,7 @@ class LoopOrder(BaseModel):
 
 
 class Finished(BaseModel):
+    format: int = 1
     ending: Ending
     cause: str = ""
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.plan import Plan
+from e2cfl.deployment.ssh import Ssh
 from e2cfl.deployment.teardown import destroy
 from e2cfl.deployment.transfer import send_through
 from e2cfl.detached import own_installation
@@ -48,8 +49,10 @@ made=$(mktemp)
 python3 -m e2cfl_runtime.common.installing.environment <own-environment.json >"$made"
 python=$(tail -n 1 "$made" | python3 -c 'import json, sys; print(json.load(sys.stdin)["python"])')
 rm "$made"
-start='import sys; sys.path.insert(0, sys.argv.pop(1)); from e2cfl.cli.in_job import main; main()'
-exec "$python" -I -c "$start" {source} {folder} {cache} "$@"
+for site in "${{python%/bin/python}}"/lib/python3*/site-packages; do
+    [ -s "$site/e2cfl.pth" ] || {{ echo {source} >"$site/$$.new" && mv "$site/$$.new" "$site/e2cfl.pth"; }}
+done
+exec "$python" -I -m e2cfl.cli.in_job {folder} {cache} "$@"
 """
 
 
@@ -90,6 +93,7 @@ def submit(submission: Submission, record: RunRecord, progress: Progress) -> Non
             record.save()
             with interrupts.allowed():
                 progress.note(place.start(plan, folder, order))
+            Ssh(journal).close()
         except BaseException:
             with suppress(E2cflError):
                 destroy(journal, progress)
@@ -126,7 +130,11 @@ def _send(
     )
     files: Files = {f"e2cfl_runtime/{file.relative_to(RUNTIME)}": file for file in files_in(RUNTIME)}
     files |= {ORDER: order.model_dump_json().encode(), "run.sh": script.encode()}
-    files |= {"own-environment.json": json.dumps(own.order._asdict()).encode()}
+    files |= {
+        "own-environment.json": json.dumps(
+            own.order._replace(name=digest([own.order.name, name]))._asdict()
+        ).encode()
+    }
     files |= {"prepared.json": ready.model_dump_json().encode()}
     with ExitStack() as stack:
         files |= {f"{FILES}{path}": file for path, file in _users_files(submission, stack, progress)}

@@ -120,7 +120,7 @@ class Sweep:
         """Say what there is to do."""
         self._planners, self._ended_seconds = planners, list[float]()
         left = self.folder.index.left = sum(each.left for each in planners)
-        self._size = self.done + left
+        self._size, self._counted = self.done + left, self.done
         self.folder.save()
         if self.done:
             self.progress.note(f"{self.done:,} of {counted(self._size, 'trial')} done already.")
@@ -197,6 +197,7 @@ class Sweep:
                 return pair
             if claim.folder and claim.has_ended:
                 self._note(trial, read_run(claim.folder))
+                self._counted += trial.is_done
                 planner.ended(trial)
             else:
                 trial.listed.status = "running"
@@ -253,7 +254,8 @@ class Sweep:
                 if each.failed:
                     figures.append(f"({each.failed:,} of {each.asked:,} replies failed)")
             outcome = " ".join(figures)
-        title = f"{self.done}/{self._size} {listed.name}"
+        self._counted += trial.is_done
+        title = f"{self._counted}/{self._size} {listed.name}"
         self.progress.task(title, outcome, seconds, not trial.is_done)
 
 

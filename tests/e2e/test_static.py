@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from tests.e2e.project import THREE_HOSTS, eventually
+from tests.study.lab import LEDGER, Lab
 
 STATIC = """
 environment:
@@ -68,3 +69,22 @@ def test_a_refused_key_is_reported(lab, project):
     project.write(WORKFLOW, STATIC.format(key="../other", port=lab.port))
     assert "Permission denied" in project.run("deploy", code=1).stderr
     project.assert_nothing_is_left()
+
+
+@pytest.mark.slow
+def test_a_detached_sweep_runs_on_a_lone_host_and_can_be_stopped(lab, tmp_path_factory):
+    user = Lab(tmp_path_factory.mktemp("user"), LEDGER)
+    key = next(lab.state.glob("deployments/*/id_ed25519"))
+    hosts = STATIC.format(key=key, port=lab.port).replace("      - {name: Client}\n", "")
+    (user.folder / "hosts").mkdir()
+    (user.folder / "hosts/layers_services.yaml").write_text(hosts)
+    user.study(clients=1, seeds=[0, 1, 2, 3], fixed={"run_config.pause": 1}, simulate={"run_on": "hosts"})
+
+    assert "may be switched off" in user.sweep("--detach").stderr and not user.processes()
+    eventually(lambda: user.run("status", user.output) and user.attempts, 300)
+    assert "interrupted" in user.run("stop", user.output).stdout
+    user.sweep("--detach")
+    user.run("wait", user.output)
+
+    assert user.rows("table.csv")[0]["mean"] == "4.5"
+    assert "e2cfl-loop" not in lab.on("edge", "ls /var/tmp; ps -e -o args")

@@ -90,9 +90,11 @@ class InsideJobProvider(SlurmProvider):
 
     def release(self, resource: Resource) -> None:
         if (steps := _started.pop(resource, None)) and steps.poll() is None:
-            for each in psutil.Process(steps.pid).children():
-                with suppress(psutil.NoSuchProcess):
-                    each.terminate()
+            # This spares the job's own script, and lets each host tidy up. `srun` would kill them.
+            self.login.run(f"scancel --signal=TERM {resource.id}")
+            with suppress(subprocess.TimeoutExpired):
+                steps.wait(_END_SECONDS)
+            steps.kill()
             steps.wait(_END_SECONDS)
 
 

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from tests.e2e.project import eventually
-from tests.e2e.slurm.cluster import ADMIN, COLLEAGUE, beyond_ci
+from tests.e2e.slurm.cluster import ADMIN, COLLEAGUE, GATE, beyond_ci, write_federation
 from tests.e2e.test_quickstart import assert_trained
 from tests.study.lab import LEDGER, Lab, figures_of, folder_of, manifest_of
 
@@ -221,4 +221,20 @@ def test_the_quickstart_trains_and_frees_its_job_with_the_submitter_gone(cluster
 
     project.run("wait", results)
     assert_trained(project)
+    cluster.assert_nothing_is_left()
+
+
+@beyond_ci
+def test_a_deployment_goes_on_in_the_next_job(cluster, project):
+    write_federation(project, cluster.layers())
+    results = folder_of(project.run("deploy", "--detach", seconds=800))
+    eventually(
+        lambda: cluster.run("find /scratch/researcher/e2cfl/deployments/*/files -name checkpoint.zip"), 300
+    )
+    cluster.run(f"{PREEMPT}; while squeue -h -p urgent | grep -q .; do sleep 1; done; touch {GATE}", ADMIN)
+    project.run("wait", results, seconds=900)
+
+    assert [each["round"] for each in figures_of(results)] == [1, 2, 3] and manifest_of(results)["trials"][0][
+        "resumes"
+    ]
     cluster.assert_nothing_is_left()
