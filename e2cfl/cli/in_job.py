@@ -31,6 +31,7 @@ def main() -> None:
     )
     # Homes on clusters are small.
     os.environ.setdefault("MPLCONFIGDIR", f"{cache}/matplotlib")
+    os.environ.setdefault("ANSIBLE_HOME", f"{path}/{STATE}/ansible")
     invocation.words.set(folder.order.words)
     with interrupts.handled(), reported(), suppress(KeyboardInterrupt):
         if job and command == "supervise":

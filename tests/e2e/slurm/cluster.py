@@ -63,7 +63,8 @@ class Cluster:
 
     def assert_nothing_is_left(self):
         assert self.jobs() == {}
-        assert self.on_nodes("pgrep -a -u researcher; find /tmp /var/tmp -user researcher") == ""
+        left = self.on_nodes("pgrep -a -u researcher; find /tmp /var/tmp -user researcher")
+        assert left == "", left
         assert self.run("ls -A /scratch/researcher/e2cfl/deployments; ls -A ~ | grep -vx .ssh; true") == ""
 
     def reset(self):
