@@ -44,6 +44,7 @@ def test_a_name_that_says_so_makes_a_secret(name):
         "TARGET_KEY=accuracy",
         "SORT_KEY=server_top1_accuracy",
         "PAD_TOKEN=padding",
+        "METRIC_KEY=secret_sharing_seconds",
     ],
 )
 def test_a_setting_is_left_alone(variable):
@@ -155,3 +156,29 @@ def test_a_password_that_is_an_ordinary_word_spoils_no_result(tmp_path, password
 
     hidden = {"a.log": "MASKED_DB_PASSWORD", "run.sh": "DB_PASSWORD=MASKED_DB_PASSWORD"}
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == texts | hidden
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgres://ada:s3cr3t@db",
+        "redis://:s3cr3t@db",
+        "https://ada:s3c@r3t@[::1]/a",
+        "https://s3cr3t0123456789abcdef@lab.example/a.git",
+        "https://lab.example/a?v=1&X-Amz-Signature=s3cr3t0123&b=2",
+    ],
+)
+def test_a_urls_secret_is_masked_in_what_was_printed_though_no_variable_has_it(tmp_path, url):
+    (tmp_path / "run.log").write_text(f"cannot reach {url}: ask ada@lab.example\n")
+    (tmp_path / "metrics.jsonl").write_text(json.dumps({"errors": [f"cannot reach {url}"]}) + "\n")
+    FolderMasker(tmp_path, current_secrets()).mask_new_files()
+    texts = [file.read_text() for file in tmp_path.iterdir()]
+    assert all("MASKED_" in text and "s3c" not in text and "r3t" not in text for text in texts)
+    assert (tmp_path / "run.log").read_text().endswith(": ask ada@lab.example\n")
+
+
+def test_no_secret_renames_a_metric(tmp_path):
+    os.environ["PASSWORD"] = "server_top1_accuracy"
+    (file := tmp_path / "metrics.jsonl").write_text(line := '{"metrics": {"server_top1_accuracy": 0.5}}\n')
+    FolderMasker(tmp_path, current_secrets()).mask_new_files()
+    assert file.read_text() == line

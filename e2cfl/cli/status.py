@@ -75,8 +75,8 @@ def _facts(journal: Journal) -> dict[str, Any]:
         # One that cannot be asked is named for its deadline.
         with suppress(E2cflError):
             endings |= ask_endings(journal, Display())
-    ready = record.providers and all(held.ready for held in record.providers.values())
-    powered_off = any(held.powered_off or held.stopped for held in record.providers.values())
+    ready = record.providers and all(held.ready and not held.stopped for held in record.providers.values())
+    powered_off = any(held.powered_off or held.has_all_stopped for held in record.providers.values())
     unready = "provisioning" if holder else "incomplete"
     state = "ended" if endings else "powered-off" if powered_off else "ready" if ready else unready
     return {

@@ -48,6 +48,10 @@ class ProviderState(BaseModel):
         """The machines that were seen to have stopped without e2cfl."""
         return [each for each in self.resources if each.billed_until]
 
+    @property
+    def has_all_stopped(self) -> bool:
+        return len(self.stopped) >= max(len(self.machines), 1)
+
     def check_account(self, provider: Provider[Any]) -> None:
         """Refuse another account, from which resources that still bill look as if they were gone."""
         if (now := provider.account()) != self.account:

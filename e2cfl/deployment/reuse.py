@@ -51,7 +51,8 @@ def _notice_losses(part: ProviderPlan, journal: Journal, progress: Progress) -> 
     if held.stopped:
         settle(journal)
         with journal.editing():
-            held.ready, held.powered_off = False, True
+            # Those that still run keep their deadline, and stay under the watchdog.
+            held.ready, held.powered_off = False, held.has_all_stopped
     alive = listed_keys(part, journal)
     if lost := [resource for resource in held.resources if resource.key not in alive]:
         progress.warn(f"{part.name} no longer has {listing(map(str, lost))}; its hosts will be made again")

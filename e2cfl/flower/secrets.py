@@ -1,7 +1,10 @@
 """What of an app may leave this machine, and the secrets that it has asked to be given."""
 
+import io
+import json
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -9,17 +12,18 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from dotenv import dotenv_values
+from dotenv.parser import Binding, parse_stream
 
 from e2cfl.errors import E2cflError, listing
 from e2cfl.flower.app import App
 from e2cfl.flower.entry import app_of
+from e2cfl.flower.environment.projects import local_sources
 from e2cfl.progress import Progress
 from e2cfl.runtime.common.app.contents import files_in
 from e2cfl.scenario.load import Scenario
 from e2cfl.system import masking
-from e2cfl.system.credentials import CODE, files_with_credentials, is_source
+from e2cfl.system.credentials import files_with_credentials, is_source
 
-_PLAIN_VALUE = re.compile(r"[\w./+-]{,40}")
 _HOW = "To give the app a secret, name its variable under `secrets` in [tool.e2cfl] of pyproject.toml"
 
 
@@ -40,11 +44,11 @@ def remember_secrets(
     if apps is None:
         with suppress(E2cflError):
             apps = [app_of(each, artifacts_dir) for each in sections]
-    for folder in {
-        artifacts_dir,
-        *(app.folder for app in apps or ()),
-        *([scenario.folder] if scenario else []),
-    }:
+    folders = {artifacts_dir, *([scenario.folder] if scenario else [])}
+    # A dependency's mistakes are told when it is resolved.
+    with suppress(E2cflError):
+        folders |= {each for app in apps or () for each in local_sources(app.folder)}
+    for folder in folders:
         files_with_credentials(folder, files_in(folder))
     for settings in (*(app.defaults for app in apps or ()), *(each.run_config for each in sections)):
         masking.remember_among(settings)
@@ -64,14 +68,16 @@ def without_credentials(app: App, copy: Path, progress: Progress) -> Iterator[Pa
     private = {file.relative_to(app.folder) for file in private_files(app)}
     if unset := [name for name in app.secrets if name not in secrets_of(app)]:
         progress.warn(f"the app's secrets {listing(unset)} are not set, in the environment or in .e2c_env")
-    if code := sorted(str(each) for each in private if each.suffix in CODE and is_source(each)):
+    # Masked code would be another program.
+    if code := sorted(str(each) for each in private if each.suffix == ".py" and is_source(each)):
         progress.warn(f"{listing(code)} holds a credential, which goes to the hosts with that code. {_HOW}")
     if not (private := private - {*map(Path, code)}):
         yield copy
         return
+    names = [f"{each}{_left_out_of(copy / each, app)}" for each in sorted(private)]
     progress.warn(
-        f"the hosts do not get the credentials in {listing(sorted(map(str, private)))}. {_HOW}; "
-        "list a file under `public-files` there if it holds none"
+        f"the hosts do not get the credentials in {listing(names)}. {_HOW}; "
+        "list a file under `public-files` there if the hosts must have it"
     )
     with tempfile.TemporaryDirectory(prefix="e2cfl-app-") as folder:
         for file in files_in(copy, with_empty_folders=True):
@@ -80,18 +86,35 @@ def without_credentials(app: App, copy: Path, progress: Progress) -> Iterator[Pa
                 target.symlink_to(file)
             elif content := _harmless_part(file):
                 target.write_bytes(content)
+                shutil.copymode(file, target)
         yield Path(folder)
 
 
 def _harmless_part(file: Path) -> bytes:
-    secrets = masking.current_secrets()
     if is_source(file):
-        return secrets.mask_bytes(file.read_bytes())
-    if file.name != ".env":
-        return b""
+        return masking.current_secrets().mask_bytes(file.read_bytes())
     # Its settings must reach the app, or a deployed run would differ from a simulated one.
-    values = {name: value or "" for name, value in dotenv_values(file, encoding="utf-8-sig").items()}
-    lines = [f"{name}={value}\n" for name, value in values.items() if _PLAIN_VALUE.fullmatch(value)]
-    return "".join(
-        line for line in lines if secrets.mask_result(line) == line and not masking.is_random(line)
-    ).encode()
+    settings = [each for each in _variables_in(file) if _is_a_setting(each)]
+    return "".join(f"{each.key}={_quoted(str(each.value))}\n" for each in settings).encode()
+
+
+def _quoted(value: str) -> str:
+    return value if re.fullmatch(r"[\w.,:/+-]*", value) else json.dumps(value, ensure_ascii=False)
+
+
+def _left_out_of(file: Path, app: App) -> str:
+    names = [str(each.key) for each in _variables_in(file) if not _is_a_setting(each)]
+    lost = [name for name in names if name not in app.secrets]
+    return f" ({' '.join(lost)})" if lost else ""
+
+
+def _variables_in(file: Path) -> list[Binding]:
+    if file.name != ".env":
+        return []
+    text = file.read_text("utf-8-sig", "replace")
+    return [each for each in parse_stream(io.StringIO(text)) if each.key and each.value is not None]
+
+
+def _is_a_setting(variable: Binding) -> bool:
+    line = f"{variable.key}={variable.value}"
+    return masking.without_url_secrets(masking.current_secrets().mask_result(line)) == line

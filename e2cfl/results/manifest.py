@@ -84,6 +84,8 @@ class Input(BaseModel):
     copied_to: str | None = None
     is_read: bool | None = None
     """The run was seen to read it or, without `saw_reads`, may have."""
+    is_private: bool = False
+    """It holds a credential, so it is not kept, or its copy is masked."""
 
 
 class FederationEntry(BaseModel):

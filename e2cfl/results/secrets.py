@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,6 +20,7 @@ from e2cfl.system.masking import Secrets, known_secrets
 
 _LOGS = (".log", ".out", ".err")
 _ALWAYS_TEXT = (*_LOGS, ".txt")
+_ROUNDS = "metrics.jsonl"
 _SECRETS_VARIABLE = "E2CFL_SECRETS_TO_MASK"
 # The command's own children get a moment to notice that it has gone.
 _AFTER_A_KILL = 'read -r word || { sleep 0.5; exec "$@"; }'
@@ -38,7 +40,7 @@ class FolderMasker:
             # The manifest masks itself as it is written.
             if file.is_symlink() or file == self._folder / MANIFEST:
                 continue
-            if not self._secrets.names and file.suffix not in _LOGS:
+            if not (self._secrets.names or _holds_printed_text(file)):
                 continue
             try:
                 status = file.stat()
@@ -53,11 +55,17 @@ class FolderMasker:
                 self._warn(file, f"may hold a secret, and cannot be masked ({error.strerror})")
 
     def _mask(self, file: Path) -> None:
+        if file.suffix == ".whl" and zipfile.is_zipfile(file):
+            with zipfile.ZipFile(file) as wheel:
+                code = b"".join(wheel.read(name) for name in wheel.namelist() if name.endswith(".py"))
+            if names := {name for form, name in self._secrets.distinctive.items() if _encoded(form) in code}:
+                self._warn(file, f"has the value of {listing(sorted(names))} in its code")
+            return
         with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
             found = {
                 form: name for form, name in self._secrets.names.items() if content.find(_encoded(form)) >= 0
             }
-            start, has_url = content[:8192], file.suffix in _LOGS and content.find(b"://") >= 0
+            start, has_url = content[:8192], _holds_printed_text(file) and content.find(b"://") >= 0
         if not (found or has_url):
             return
         if file.suffix in _ALWAYS_TEXT or not (b"\0" in start or start.startswith(_PICKLE)):
@@ -68,6 +76,7 @@ class FolderMasker:
 
     def _rewrite(self, file: Path) -> None:
         mask = self._secrets.mask if file.suffix in _LOGS else self._secrets.mask_result
+        mask = self._mask_round if file.name == _ROUNDS else mask
         descriptor, name = tempfile.mkstemp(dir=file.parent, prefix=".masking-")
         try:
             with os.fdopen(descriptor, "wb") as copy, file.open("rb") as lines:
@@ -80,6 +89,14 @@ class FolderMasker:
         finally:
             Path(name).unlink(missing_ok=True)
 
+    def _mask_round(self, line: str) -> str:
+        """Leave the metrics' names, whatever the secrets are."""
+        try:
+            masked = self._secrets.mask_values(fields := json.loads(line))
+        except ValueError:
+            return self._secrets.mask_result(line)
+        return line if masked == fields else json.dumps(masked) + "\n"
+
     def _warn(self, file: Path, cause: str) -> None:
         self.warnings[file] = f"{file.relative_to(self._folder)} {cause}: do not publish it"
 
@@ -87,11 +104,8 @@ class FolderMasker:
 @contextmanager
 def masking_after_a_kill(folder: Path) -> Iterator[None]:
     """Leave a shell that masks the folder if this process is killed in the block."""
-    if not (secrets := known_secrets()):
-        yield
-        return
     command = ["sh", "-c", _AFTER_A_KILL, "sh", sys.executable, "-P", "-m", __name__, str(folder)]
-    quiet, variables = subprocess.DEVNULL, os.environ | {_SECRETS_VARIABLE: json.dumps(secrets)}
+    quiet, variables = subprocess.DEVNULL, os.environ | {_SECRETS_VARIABLE: json.dumps(known_secrets())}
     shell = subprocess.Popen(
         command, env=variables, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
     )
@@ -100,6 +114,10 @@ def masking_after_a_kill(folder: Path) -> Iterator[None]:
     finally:
         with suppress(subprocess.TimeoutExpired):
             shell.communicate(b"\n", 10)
+
+
+def _holds_printed_text(file: Path) -> bool:
+    return file.suffix in _LOGS or file.name == _ROUNDS
 
 
 def _encoded(text: str) -> bytes:

@@ -70,11 +70,11 @@ def read_inputs(scenario: Scenario | None, artifacts_dir: Path) -> list[InputFil
         file
         for name, root in roots.items()
         for file in files_with_credentials(root, (each.file for each in inputs if each.entry.root == name))
-        if not is_source(file)
     }
     for each in sorted(inputs, key=lambda each: (each.file.suffix != ".py", each.size)):
         entry, is_small = each.entry, each.size <= min(LARGEST_COPY_BYTES, room)
-        each.is_private = each.file in private
+        entry.is_private = each.file in private
+        each.is_private = entry.is_private and not is_source(each.file)
         if entry.sha256 and "\\" not in entry.path and is_small and not each.is_private:
             kept_as = each.file.name if each.file in own else f"{entry.root}/{entry.path}"
             entry.copied_to, each.kept, room = f"inputs/{kept_as}", each.file.read_bytes(), room - each.size

@@ -53,7 +53,15 @@ def rebuild(results: Path, manifest: Manifest, data: Sequence[Path], progress: P
             target.symlink_to(source) if source.stat().st_size > LARGEST_COPY_BYTES else shutil.copy(
                 source, target
             )
-        elif has_credential_name(original):
+        elif each.is_private and each.copied_to and (results / each.copied_to).is_file():
+            text = unmasked((results / each.copied_to).read_bytes().decode(errors="surrogateescape"))
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.unlink(missing_ok=True)
+            target.write_bytes(text.encode(errors="surrogateescape"))
+            shutil.copymode(results / each.copied_to, target)
+            if file_hash(target) != each.sha256:
+                progress.warn(f"{each.path} held a secret, and the run has a mask in its place")
+        elif each.is_private or has_credential_name(original):
             progress.warn(f"{each.path} may hold secrets, so it was not kept, and the run goes without it")
         else:
             missing.append(each.path)

@@ -16,13 +16,19 @@ from urllib.parse import quote, quote_plus, unquote
 MASK = "MASKED_"
 
 _SECRET_NAME = re.compile(
-    r"(passw(or)?d|passphrase|secret|credentials?|(api|access|secret|private|account|ssh)[-_.]?key"
-    r"|(?P<token>token))\d*$",
+    r"((?P<password>passw(or)?d|passphrase)|secret|credentials?|(api|access|secret|private|account|ssh)[-_.]?key"
+    r"|client-key-data|(?P<token>token))\d*$",
     re.I,
 )
+# These say password in a variable's name, and not in a setting's such as `forward_pass`.
+_SHORT_PASSWORD_NAME = re.compile(r"[-_.](pass|pwd?)$", re.I)
 _MAYBE_SECRET_NAME = re.compile(r"key|token|secret|pass|auth(?!or)|credential", re.I)
+_KEY_OF_A_TABLE = re.compile(
+    r"(target|metric|label|sort|column|field|group|partition|cache|record|loss|score|public)[-_.]?key", re.I
+)
 _RANDOM = re.compile(
     r"(?=[a-zA-Z]*\d)(?=\d*[a-zA-Z])[a-zA-Z\d]{16,}|(?:[a-z]{1,3}[A-Z]{1,3}){5}|[\da-f]{8}(-[\da-f]{4}){3}-"
+    r"|(?:[a-zA-Z]\d+[a-zA-Z]*){4}"
 )
 _ORDINARY = re.compile(r"[^\W\d_]+([ _./-][^\W\d_]+)?[_-]?\d{0,4}|[\d.]+|.{,7}")
 _SAYS_SECRET = re.compile(r".(secret|passw)|(secret|passw(or)?d).|PRIVATE KEY", re.I)
@@ -31,11 +37,16 @@ _OF_A_TOKENIZER = re.compile(
 )
 # A switch, a tokenizer's token, or what stands for a secret that is filled in later.
 _NO_SECRET = re.compile(
-    rf"true|false|none|null|auto|default|(en|dis)abled|.{{,3}}|[<\[].*[>\]]|\$[{{A-Z(].*|.*{{.*}}.*|{MASK}.*"
-    r"|x+|\*+|(your|my)?[-_ ]?(pass(w(or)?d)?|secret|token|key)",
+    r"true|false|none|null|auto|default|(en|dis)abled|required|optional|prompt|never|always|.{,3}"
+    rf"|[<\[].*[>\]]|\$[{{A-Z(].*|.*{{.*}}.*|{MASK}.*|x+|\*+"
+    r"|(your|my)?[-_ ]?(pass(w(or)?d)?|secret|token|key)",
     re.I,
 )
-_URL_PASSWORD = re.compile(r"""(?<=://)([^/\s:@"']*):([^/\s@"']+)(?=@[\w\[])""")
+# People leave an @ in a password unquoted, so the last one ends it. A token may stand alone before the host.
+_URL_LOGIN = re.compile(r"""(?<=://)(?:([^/\s:"']*:)([^/\s"'<>]+)|([\w.~%-]{20,}):?)(?=@[\w\[])""")
+_URL_SIGNATURE = re.compile(
+    r"(?i)([?&](?:amp;)?[\w-]*(?:token|signature|sig|api_?key|password)=)([\w.~%+/-]{8,})"
+)
 _LONGEST_ORDINARY = 23
 # Anything shorter may be part of an ordinary word, and is masked only where it stands alone.
 _SHORTEST_ANYWHERE = 8
@@ -47,10 +58,11 @@ class Secrets:
     def __init__(self, variables: Iterable[tuple[str, str]]) -> None:
         self.names: dict[str, str] = {}
         """For each way in which a secret may be written, its name."""
-        self._ordinary: set[str] = set()
+        self._ordinary: dict[str, list[str]] = {}
         for name, value in variables:
             self.names |= dict.fromkeys(forms := _forms(value), name)
-            self._ordinary |= forms if is_ordinary(value) else set()
+            for form in forms if is_ordinary(value) else ():
+                self._ordinary.setdefault(form, []).append(re.escape(name))
         self.distinctive = {form: name for form, name in self.names.items() if form not in self._ordinary}
         self._masks = {form: MASK + re.sub(r"\W", "_", name) for form, name in self.names.items()}
         # A mask stands for itself, so that masking twice changes nothing.
@@ -60,11 +72,9 @@ class Secrets:
 
     def mask(self, text: str) -> str:
         """Mask a log, or what is shown."""
-        if "://" in text:
-            text = _URL_PASSWORD.sub(rf"\1:{MASK}PASSWORD", text)
-        if not any(form in text for form in self.names):
-            return text
-        return self._pattern.sub(lambda match: self._masks[match[0]], text)
+        if any(form in text for form in self.names):
+            text = self._pattern.sub(lambda match: self._masks[match[0]], text)
+        return without_url_secrets(text)
 
     def mask_result(self, text: str, label: str = "") -> str:
         """Mask what a result is made of. `label` is the key under which the text stands."""
@@ -74,7 +84,8 @@ class Secrets:
         def replacement(match: re.Match[str]) -> str:
             if match[0] in self._ordinary:
                 before = f"{label}={text[max(match.start() - 200, 0) : match.start()]}"
-                is_named = re.search(rf"""{re.escape(self.names[match[0]])}[\\"' ]*[:=][\\"' ]*$""", before)
+                names = "|".join(self._ordinary[match[0]])
+                is_named = re.search(rf"""({names})(: str)?[\\"'\] ]*[:=,][\\"' ]*$""", before)
                 if not is_named and not (
                     re.search(r"://[^/\s]*:$", before) and text.startswith("@", match.end())
                 ):
@@ -93,9 +104,18 @@ class Secrets:
         if isinstance(data, list | tuple):
             return [self.mask_values(item, label) for item in data]
         if isinstance(data, str):
-            # These two hold what a task or an app has printed.
-            return self.mask(data) if label in ("message", "output") else self.mask_result(data, label)
+            # These hold what a task or an app has printed.
+            is_printed = label in ("message", "output", "errors")
+            return self.mask(data) if is_printed else self.mask_result(data, label)
         return data
+
+
+def without_url_secrets(text: str) -> str:
+    """Mask each URL's password or signature, whether or not it is a known secret."""
+    if "://" not in text:
+        return text
+    text = _URL_LOGIN.sub(lambda match: f"{match[1] or ''}{MASK}PASSWORD", text)
+    return _URL_SIGNATURE.sub(lambda match: match[0] if MASK in match[2] else f"{match[1]}{MASK}TOKEN", text)
 
 
 def is_ordinary(value: str) -> bool:
@@ -114,20 +134,42 @@ def could_be_secret(value: str) -> bool:
     return not (is_path or _NO_SECRET.fullmatch(value))
 
 
+def is_password_name(name: str) -> bool:
+    return bool((named := _SECRET_NAME.search(name)) and named["password"])
+
+
+def is_token_name(name: str) -> bool:
+    return bool((named := _SECRET_NAME.search(name)) and named["token"])
+
+
 def secrets_in(name: str, value: str, by_loose_name: bool = False) -> list[tuple[str, str]]:
     """Return the secrets that a variable or a setting holds. A name such as TARGET_KEY proves nothing."""
-    value, found = value.strip(), list[str]()
-    if named := _SECRET_NAME.search(name):
+    value = value.strip()
+    own = [(name, value)] if could_be_secret(value) and _is_secret(name, value, by_loose_name) else []
+    return list(dict.fromkeys([*own, *secrets_in_urls(value)]))
+
+
+def secrets_in_urls(text: str) -> list[tuple[str, str]]:
+    if "://" not in text:
+        return []
+    found = [
+        ("PASSWORD", password or token)
+        for _, password, token in _URL_LOGIN.findall(text)
+        if password or is_random(token)
+    ]
+    found += [("TOKEN", value) for _, value in _URL_SIGNATURE.findall(text) if is_random(value)]
+    return [(name, form) for name, each in found for form in (each, unquote(each)) if could_be_secret(form)]
+
+
+def _is_secret(name: str, value: str, by_loose_name: bool) -> bool:
+    if is_token_name(name):
         # Language models have tokens too.
-        if not (named["token"] and (value.isdecimal() or _OF_A_TOKENIZER.search(name))):
-            found.append(value)
-    elif (
-        by_loose_name and _MAYBE_SECRET_NAME.search(name) and (is_random(value) or _SAYS_SECRET.search(value))
-    ):
-        found.append(value)
-    passwords = [each for match in _URL_PASSWORD.finditer(value) for each in (match[2], unquote(match[2]))]
-    pairs = [*((name, each) for each in found), *(("PASSWORD", each) for each in passwords)]
-    return [pair for pair in dict.fromkeys(pairs) if could_be_secret(pair[1])]
+        is_word = value.isdecimal() or (is_ordinary(value) and not by_loose_name)
+        return not (is_word or _OF_A_TOKENIZER.search(name))
+    if _SECRET_NAME.search(name) or (by_loose_name and _SHORT_PASSWORD_NAME.search(name)):
+        return True
+    is_suspect = by_loose_name and _MAYBE_SECRET_NAME.search(name) and not _KEY_OF_A_TABLE.search(name)
+    return bool(is_suspect and (is_random(value) or _SAYS_SECRET.search(value)))
 
 
 def remember(secrets: Iterable[tuple[str, str]]) -> None:

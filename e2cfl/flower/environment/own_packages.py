@@ -1,12 +1,13 @@
 """Builds the packages that come from the user's folders or from git, and again when they change."""
 
 import tarfile
+import zipfile
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from e2cfl.errors import E2cflError
+from e2cfl.errors import E2cflError, listing
 from e2cfl.flower.app import App
 from e2cfl.flower.environment import projects
 from e2cfl.flower.environment.kept import kept_packages
@@ -15,7 +16,10 @@ from e2cfl.flower.environment.resolver import Resolver
 from e2cfl.flower.environment.store import stored
 from e2cfl.flower.environment.uv import Uv, UvFailed, run_tool
 from e2cfl.progress import Progress
+from e2cfl.runtime.common.app.contents import files_in
 from e2cfl.scenario.problems import short_path
+from e2cfl.system.credentials import files_with_credentials, is_source
+from e2cfl.system.masking import current_secrets
 
 
 @dataclass(frozen=True)
@@ -38,8 +42,13 @@ def build_dependencies(resolver: Resolver, lock: Lock) -> list[Path]:
     files = kept_packages(resolver.kept) if resolver.kept else []
     for package in [] if files else lock.own_packages:
         progress.waiting(f"building {package['name']}")
+        is_folder = "directory" in package
+        if is_folder and (private := _private_files(Path(package["directory"]["path"]))):
+            progress.warn(
+                f"{package['name']} is built without the credentials in {listing(private)}, "
+                "but for any in Python code"
+            )
         try:
-            is_folder = "directory" in package
             files.append(
                 _from_folder(Path(package["directory"]["path"]), uv)
                 if is_folder
@@ -78,7 +87,13 @@ def _from_folder(folder: Path, uv: Uv, ignored: Collection[Path] = ()) -> Path:
         with projects.scratch_copies([folder], with_large_files=not ignored) as copies:
             return _build(copies.of(folder), scratch, uv)
 
-    return stored(["folder", projects.content_digest(folder, ignored)], make)
+    # Release 0.1 stored its builds with the credentials in them.
+    cleaned = ["cleaned"] if _private_files(folder) else []
+    return stored(["folder", projects.content_digest(folder, ignored), *cleaned], make)
+
+
+def _private_files(folder: Path) -> list[str]:
+    return sorted(short_path(each) for each in files_with_credentials(folder, files_in(folder)))
 
 
 def _from_git(source: dict[str, Any], uv: Uv) -> Path:
@@ -97,9 +112,28 @@ def _build(copy: Path, scratch: Path, uv: Uv) -> Path:
     uv.run(["build", "--wheel", "--quiet", "--out-dir", scratch / "built", copy], copy)
     (wheel,) = scratch.glob("built/*.whl")
     if wheel.name.endswith("-none-any.whl"):
-        return wheel
+        return _masked_wheel(wheel, scratch / wheel.name)
+    for file in (each for each in sources if each.is_file() and not each.is_symlink()):
+        file.write_bytes(_masked(file.name, file.read_bytes()))
     name = "-".join(wheel.name.split("-")[:2])
     with tarfile.open(scratch / f"{name}.tar.gz", "w:gz", dereference=True) as archive:
         for file in sources:
             archive.add(file, f"{name}/{file.relative_to(copy)}", recursive=False)
     return scratch / f"{name}.tar.gz"
+
+
+def _masked_wheel(wheel: Path, target: Path) -> Path:
+    """Return it without the credentials in its settings, and in the URLs of its metadata."""
+    with zipfile.ZipFile(wheel) as old:
+        members = [(each, old.read(each)) for each in old.infolist()]
+    if all(_masked(each.filename, content) == content for each, content in members):
+        return wheel
+    with zipfile.ZipFile(target, "w") as new:
+        for each, content in members:
+            new.writestr(each, _masked(each.filename, content))
+    return target
+
+
+def _masked(name: str, content: bytes) -> bytes:
+    is_settings = name.endswith("/METADATA") or (is_source(Path(name)) and not name.endswith(".py"))
+    return current_secrets().mask_bytes(content) if is_settings else content

@@ -33,6 +33,7 @@ def test_only_the_deployment_reaches_the_superlink_and_destroy_leaves_the_hosts_
         "key": str(next(lab.state.glob("deployments/*/id_ed25519"))),
         "jump": f"root@127.0.0.1:{port}",
         "hosts": ["10.203.0.11", "10.203.0.12"],
+        "shared": False,
     }
     file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | {"environment": {"static": static}}))
     project.run("layers-services")
