@@ -9,6 +9,7 @@ from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.teardown import destroy, stop_billing
 from e2cfl.deployment.transfer import fetch
 from e2cfl.errors import E2cflError, cause_of
+from e2cfl.flower.secrets import remember_sent_secrets
 from e2cfl.progress import Progress
 from e2cfl.providers.values import Host
 from e2cfl.results.folder import Results
@@ -60,6 +61,7 @@ def recover_results(
                     for host in held.hosts:
                         _fetch_folder(beside, host, target / host.name, leaving)
         _put_in_place(target, run.results_dir / (run.app_conf or ""))
+        remember_sent_secrets(journal.state)
         results = results or Results.reopen(run.results_dir)
         results.mask_secrets()
         results.finish()

@@ -16,6 +16,7 @@ from e2cfl.cli.live import live_journal, select_hosts
 from e2cfl.cli.runs import show_console
 from e2cfl.deployment.ssh import Ssh
 from e2cfl.errors import E2cflError, listing
+from e2cfl.flower.secrets import remember_sent_secrets
 from e2cfl.system.masking import masked
 
 # `tail` ends when our end of its input closes, however this command ends.
@@ -57,6 +58,7 @@ def command(scenario_dir: Path, host: str, follow: bool, lines: int, local: bool
         show_console(scenario_dir, follow, lines)
         return
     journal = live_journal(scenario_dir, local)
+    remember_sent_secrets(journal.state)
     host_folders, selected = journal.record.host_folders, select_hosts(journal.record, host)
     if not (names := [name for name in selected if name in host_folders]):
         hint = "for hand-written tasks, see logs/ in the results, or use `e2cfl ssh`"

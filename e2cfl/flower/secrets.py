@@ -14,6 +14,7 @@ from pathlib import Path
 from dotenv import dotenv_values
 from dotenv.parser import Binding, parse_stream
 
+from e2cfl.deployment.state import State
 from e2cfl.errors import E2cflError, listing
 from e2cfl.flower.app import App
 from e2cfl.flower.entry import app_of
@@ -23,7 +24,9 @@ from e2cfl.runtime.common.app.contents import files_in
 from e2cfl.scenario.load import Scenario
 from e2cfl.system import masking
 from e2cfl.system.credentials import files_with_credentials, is_source
+from e2cfl.system.files import write_atomically
 
+_SENT = "sent-secrets.json"
 _HOW = "To give the app a secret, name its variable under `secrets` in [tool.e2cfl] of pyproject.toml"
 
 
@@ -54,6 +57,25 @@ def remember_secrets(
         masking.remember_among(settings)
     for app in apps or ():
         secrets_of(app)
+
+
+def note_sent_secrets(app: App, settings: object, state: State) -> None:
+    """Keep those that hosts are given and may print, for a later command that fetches or shows their logs."""
+    code = [file.read_text(errors="replace") for file in private_files(app) if file.suffix == ".py"]
+    sent = json.dumps([secrets_of(app), app.defaults, settings, code], default=str)
+    found = [pair for pair in masking.known_secrets() if json.dumps(pair[1])[1:-1] in sent]
+    if kept := list(dict.fromkeys([*_sent_secrets(state), *found])):
+        write_atomically(state.folder / _SENT, json.dumps(kept))
+
+
+def remember_sent_secrets(state: State) -> None:
+    masking.remember(_sent_secrets(state))
+
+
+def _sent_secrets(state: State) -> list[tuple[str, str]]:
+    with suppress(OSError, ValueError):
+        return [(name, value) for name, value in json.loads((state.folder / _SENT).read_bytes())]
+    return []
 
 
 def private_files(app: App) -> set[Path]:

@@ -16,7 +16,7 @@ from e2cfl.flower.environment.resolver import Resolver
 from e2cfl.flower.environment.survey import Survey
 from e2cfl.flower.federation import Federation
 from e2cfl.flower.releases import OLDEST_DEPLOYED, import_hint
-from e2cfl.flower.secrets import secrets_of, without_credentials
+from e2cfl.flower.secrets import note_sent_secrets, secrets_of, without_credentials
 from e2cfl.progress import Progress
 from e2cfl.system.files import private_folder, write_atomically
 from e2cfl.system.parallel import in_parallel
@@ -51,6 +51,7 @@ def stage(
             code, libraries = app.code(hint, own.app_is_compiled), [lock.text, *map(str, own.files)]
             _write_orders(federation, planned, progress)
             planned.keep(results_dir / federation.subfolder / "flower")
+        note_sent_secrets(app, [settings.run_config, dict(federation.overrides)], journal.state)
         with without_credentials(app, copy_of(app.folder), progress) as folder:
             write_bundle(federation, replace(app, folder=folder), code, libraries, secrets_of(app))
         with journal.editing() as record:

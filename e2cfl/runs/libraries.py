@@ -7,7 +7,7 @@ from packaging.version import Version
 
 from e2cfl.flower.environment.kept import kept_lock, kept_packages
 from e2cfl.flower.environment.lock import LOCK_NAME, Lock, System
-from e2cfl.flower.environment.own_packages import build_dependencies
+from e2cfl.flower.environment.own_packages import build_dependencies, warn_of_credentials
 from e2cfl.flower.environment.resolver import Resolver
 from e2cfl.flower.releases import check_not_too_old
 from e2cfl.system.files import digest, file_digest
@@ -19,6 +19,7 @@ def resolved_libraries(resolver: Resolver, oldest: Version) -> str:
     with resolver.progress.step("Resolving the app's dependencies"):
         lock = resolver.default_lock(System.here())
         check_not_too_old(resolver.app, resolver.flower, oldest, lock.flower)
+        warn_of_credentials(lock, resolver.progress)
         return _digest(lock, build_dependencies(resolver, lock))
 
 

@@ -105,7 +105,7 @@ class Secrets:
             return [self.mask_values(item, label) for item in data]
         if isinstance(data, str):
             # These hold what a task or an app has printed.
-            is_printed = label in ("message", "output", "errors")
+            is_printed = label in ("message", "output", "errors", "warnings", "notes")
             return self.mask(data) if is_printed else self.mask_result(data, label)
         return data
 

@@ -168,11 +168,13 @@ def test_a_rollback_spares_what_an_earlier_command_created(accounts):
         # The job's key is made anew for each deadline.
         return {(held.kind, held.id) for held in accounts.scaleway.inventory() if held.kind != "api_key"}
 
-    before = held_now()
+    before, deadline = held_now(), accounts.status("ours")[0]["deadline"]
+    assert accounts.status("ours")[0]["state"] == "incomplete"
     accounts.scaleway.sold_out.add(("fr-par-1", "L4-1-24G"))
     accounts.run("deploy", "ours", code=1)
     assert held_now() == before
     assert accounts.held("server") == [kept]
+    assert accounts.status("ours")[0]["deadline"] == deadline
 
 
 def test_destroy_goes_on_past_one_providers_error(accounts):

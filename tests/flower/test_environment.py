@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -191,6 +192,32 @@ def test_a_private_index_serves_the_controller_and_its_password_goes_no_further(
     assert "secret-4-py3-none-any.whl" in [file.name for file in lab.installation.files]
     assert "hunter2" not in repr(lab.installation)
     assert lab.evaluate("_('secret').VALUE") == "4" and not lab.installation.files
+
+
+@pytest.mark.parametrize("way", ["url", "index", "variables"])
+def test_a_password_in_the_project_serves_the_controller_and_is_in_no_package(
+    lab_with_index, monkeypatch, way
+):
+    lab = lab_with_index
+    write_wheel(lab.folder / "index/private", "private", "4", source=f"VALUE = {way!r}")
+    with private_index(lab.folder / "index", "me:s3cr3t-w0rd") as url:
+        if way == "variables":
+            url = url.replace("me:s3cr3t-w0rd@", "")
+            monkeypatch.setenv("UV_INDEX_LAB_USERNAME", "me")
+            monkeypatch.setenv("UV_INDEX_LAB_PASSWORD", "s3cr3t-w0rd")
+        needs, more = f"private @ {url}private/private-4-py3-none-any.whl", COMPONENTS
+        if way != "url":
+            needs = "private"
+            more += f'\ntool.uv.index = [{{name = "lab", url = "{url}", explicit = true}}]'
+            more += '\ntool.uv.sources.private = {index = "lab"}'
+        write_package(lab.app, "demo", "", ["flwr", needs], more)
+        write(lab.app, {"src/demo/db.yaml": "password: s3cr3t-w0rd", "src/demo/.env": "A_TOKEN=s3cr3t-w0rd"})
+        assert lab.evaluate("_('private').VALUE") == way
+    (own,) = lab.installation.order.own
+    with zipfile.ZipFile(lab.cache / own) as wheel:
+        assert "demo/db.yaml" in wheel.namelist()
+        assert not [name for name in wheel.namelist() if b"s3cr3t" in wheel.read(name)]
+    assert "s3cr3t" not in repr(lab.installation)
 
 
 def test_hosts_of_other_kinds_get_the_same_versions_or_are_named(lab):

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 import pytest
 
 from tests.study.lab import folder_of, manifest_of, outcome_of
+from tests.test_credentials import PEM
 
 pytestmark = pytest.mark.slow
 
@@ -35,6 +36,8 @@ def test_it_gives_the_same_model_once_the_app_and_its_own_dependency_are_gone(la
     source.write_text(source.read_text() + uses)
     (lab.artifacts / "large data.bin").write_bytes(bytes(6 * 10**6) + b"\2")
     (lab.artifacts / ".env").write_text("KEY=not for publishing")
+    (lab.artifacts / "deploy").write_text(PEM)
+    (lab.artifacts / "db.yaml").write_text("password: s3cr3t-w0rd")
     for arguments in (["init"], ["add", "."], ["commit", "-m", "first"]):
         git(lab.artifacts, *arguments)
     commit = git(lab.artifacts, "rev-parse", "HEAD")
@@ -52,10 +55,12 @@ def test_it_gives_the_same_model_once_the_app_and_its_own_dependency_are_gone(la
     assert outcome_of(folder_of(done)) == outcome_of(first) and folder_of(done).parent.name == "again"
     assert "Every metric is the same in all 4 rounds" in done.stderr
     assert "The same, byte for byte: last-client.txt, model.npy" in done.stderr
+    assert "db.yaml held a secret" in done.stderr and "deploy may hold secrets" in done.stderr
     manifest = manifest_of(first)
     assert manifest["git"] == {"commit": commit, "dirty": True}
     assert manifest["simulation"]["hardware"]["cpus"] >= 1
     assert sorted(file.name for file in first.glob("inputs/artifacts/*")) == [
+        "db.yaml",
         "drift.py",
         "goal.txt",
         "pyproject.toml",

@@ -10,7 +10,7 @@ from e2cfl.backends.hosts.run import WorkflowRun
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.state import State
 from e2cfl.errors import E2cflError, listing
-from e2cfl.flower.secrets import remember_secrets
+from e2cfl.flower.secrets import remember_secrets, remember_sent_secrets
 from e2cfl.progress import Progress
 from e2cfl.results.folder import Results
 from e2cfl.results.names import new_results_folder
@@ -50,6 +50,7 @@ def run_phases(
             app_confs = [latest.app_conf] if latest.app_conf else []
 
         remember_secrets(scenario, latest.artifacts_dir)
+        remember_sent_secrets(state)
         results = Results.reopen(latest.results_dir)
         attempt, ansible = (
             Attempt(folder=latest.results_dir, repeat=latest.repeat),

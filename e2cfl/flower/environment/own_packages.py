@@ -42,13 +42,8 @@ def build_dependencies(resolver: Resolver, lock: Lock) -> list[Path]:
     files = kept_packages(resolver.kept) if resolver.kept else []
     for package in [] if files else lock.own_packages:
         progress.waiting(f"building {package['name']}")
-        is_folder = "directory" in package
-        if is_folder and (private := _private_files(Path(package["directory"]["path"]))):
-            progress.warn(
-                f"{package['name']} is built without the credentials in {listing(private)}, "
-                "but for any in Python code"
-            )
         try:
+            is_folder = "directory" in package
             files.append(
                 _from_folder(Path(package["directory"]["path"]), uv)
                 if is_folder
@@ -59,6 +54,12 @@ def build_dependencies(resolver: Resolver, lock: Lock) -> list[Path]:
                 f"cannot build {package['name']}:\n{error.message}", "check that pip can install it"
             ) from None
     return files
+
+
+def warn_of_credentials(lock: Lock, progress: Progress) -> None:
+    for package in (each for each in lock.own_packages if "directory" in each):
+        if private := _private_files(Path(package["directory"]["path"])):
+            progress.warn(f"{package['name']} is built without the credentials in {listing(private)}")
 
 
 def _app_package(app: App, uv: Uv, progress: Progress) -> list[Path]:
@@ -93,7 +94,8 @@ def _from_folder(folder: Path, uv: Uv, ignored: Collection[Path] = ()) -> Path:
 
 
 def _private_files(folder: Path) -> list[str]:
-    return sorted(short_path(each) for each in files_with_credentials(folder, files_in(folder)))
+    found = files_with_credentials(folder, files_in(folder))
+    return sorted(short_path(each) for each in found if each.suffix != ".py")
 
 
 def _from_git(source: dict[str, Any], uv: Uv) -> Path:

@@ -30,6 +30,7 @@ _STATES_LOST = (
     "--resume: the clients keep a Context.state, which release 0.1 did not save on hosts.\n"
     "Run it from the start."
 )
+_EARLIER_ERROR = "an error that is in the results of the run that was resumed"
 _FLOWERS_NODE_IDS = range(2**48, 2**64)
 
 Metrics = dict[tuple[str, int], Any]
@@ -92,7 +93,7 @@ class CheckpointStore:
         size = self.file.stat().st_size if self._written.whole_bytes else 0
         appends = size + self._last_added < 2 * self._written.whole_bytes
         written = self._written = self._written if appends else _Written()
-        turns, rounds = dict(self.turns), recorder.lines_since(written.rounds)
+        turns, rounds = dict(self.turns), [*map(_without_tracebacks, recorder.lines_since(written.rounds))]
         index = {"round": server_round, "clients": self.clients, "lacks": list(self.lacks)}
         index |= {"strategies": len(self._strategies), "latest": number}
         index |= {"earlier_rounds": written.rounds, "rounds": rounds}
@@ -138,6 +139,11 @@ class CheckpointStore:
         for partition, count in self._earlier["turns"].items():
             self.turns[partition] = count
         recorder.restore(self._earlier["rounds"], f"Resuming after round {self._earlier['round']}")
+
+
+def _without_tracebacks(line: dict[str, Any]) -> dict[str, Any]:
+    """An app's error may quote a secret, and a checkpoint cannot be masked."""
+    return line | {"errors": [_EARLIER_ERROR if "\n" in each else each for each in line["errors"]]}
 
 
 def _refuse_flowers_node_ids(strategy: bytes) -> None:

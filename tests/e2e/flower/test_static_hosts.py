@@ -5,7 +5,8 @@ import socket
 import pytest
 import yaml
 
-from tests.e2e.flower.federation import GATE, SERVER, metrics, write
+from tests.e2e.flower.federation import GATE, SERVER, metrics, until_round_two, write
+from tests.e2e.flower.test_shared_hosts import OPEN_PORTS
 from tests.e2e.project import eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
@@ -14,7 +15,9 @@ CLIENT, NEIGHBOUR = "edge.client.1.1", "edge.client.1.2"
 DIAL = 'for to in 10.203.0.11/22 10.203.0.11/9092; do timeout 3 bash -c "</dev/tcp/$to"; echo $?; done'
 
 
-def test_only_the_deployment_reaches_the_superlink_and_destroy_leaves_the_hosts_clean(new_project):
+@pytest.fixture
+def lab_and_block(new_project):
+    """Return local hosts, and the `static` block that names two of them."""
     lab = write(new_project("lab"))
     (lab.scenario / "workflow.yaml").write_text("[]")
     lab.run("deploy")
@@ -25,17 +28,40 @@ def test_only_the_deployment_reaches_the_superlink_and_destroy_leaves_the_hosts_
     with socket.socket() as client:
         eventually(lambda: client.connect_ex(("127.0.0.1", port)) == 0)
 
-    settings = {"insecure": True, "warm": False, "folder": "/srv/my lab's runs", "run_config": {"rounds": 1}}
-    project = write(new_project("my lab's scenario"), hosts=1, **settings)
-    file = project.scenario / "layers_services.yaml"
     static = {
         "user": "root",
         "key": str(next(lab.state.glob("deployments/*/id_ed25519"))),
         "jump": f"root@127.0.0.1:{port}",
         "hosts": ["10.203.0.11", "10.203.0.12"],
-        "shared": False,
     }
+    return lab, static
+
+
+def on_static_hosts(project, static, **settings):
+    file = write(project, hosts=1, insecure=True, **settings).scenario / "layers_services.yaml"
     file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | {"environment": {"static": static}}))
+    return project
+
+
+def test_by_default_another_user_reaches_none_of_flowers_ports(new_project, lab_and_block):
+    lab, static = lab_and_block
+    project = on_static_hosts(new_project("ours"), static, run_config={"gate": GATE})
+    deploy = until_round_two(project.start("deploy", "--destroy"))
+    for host in (SERVER, CLIENT):
+        lines = lab.on(host, f"user=54321 {OPEN_PORTS}").splitlines()
+        assert len(lines) >= 2 and set(lines) == {"tried"}
+    assert "open" in lab.on(SERVER, f"user=0 {OPEN_PORTS}")
+    lab.on(CLIENT, f"touch {GATE}")
+    project.finish(deploy)
+    (ran,) = project.manifest["federations"]
+    assert (ran["tunnel"], ran["firewall"], ran["superlink"]) == (True, False, "10.203.0.11:9092")
+    assert lab.on("all", "find /var/tmp/e2cfl-root -mindepth 1 2>/dev/null; true") == ""
+
+
+def test_unshared_hosts_get_a_firewall_and_destroy_leaves_them_clean(new_project, lab_and_block):
+    lab, static = lab_and_block
+    settings = {"warm": False, "folder": "/srv/my lab's runs", "run_config": {"rounds": 1}}
+    project = on_static_hosts(new_project("my lab's scenario"), static | {"shared": False}, **settings)
     project.run("layers-services")
     for phase in ("prepare", "launch"):
         project.run("workflow", phase)

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,13 +15,15 @@ from tests.fakes.real_machines.clouds import clouds_on_real_hosts, require_real_
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1500)]
 
 CHECKOUT = Path(__file__).parents[3]
+ONE_GPU = r"printf '#!/bin/sh\necho 0\n' >/usr/local/bin/nvidia-smi; chmod 755 /usr/local/bin/nvidia-smi"
 
 
 @pytest.fixture(scope="module")
 def image():
     """Its scope puts it before `no_route`."""
     require_real_hosts()
-    return image_with("flwr==1.42.0")
+    image = image_with("flwr==1.42.0")
+    return replace(image, setup=f"{image.setup}\n{ONE_GPU}")
 
 
 @pytest.fixture
@@ -48,9 +51,7 @@ def test_it_trains_across_both_providers(clouds, image, tmp_path, monkeypatch):
     assert [each["commercial_type"] for each in clouds.scaleway.items["server"].values()] == ["L4-1-24G"] * 2
     to_flower = {flow for flow in clouds.internet.flows() if flow[2] != 22}
     assert to_flower == {(client.ipv6, node.ipv6, 9092) for client in clients}
-    # There is no self-destruct key, and the fake's servers have no GPU.
-    warnings = re.findall(r"(?m)^(?:\S+ )?warning[:\[] ?(\S+ \S+ \S+)", deployed.stderr)
-    assert warnings == ["only this machine", "no GPU was"]
+    assert re.findall(r"(?m)^(?:\S+ )?warning[:\[].*", deployed.stderr) == []
     clouds.e2cfl(scenario, "destroy")
     clouds.assert_nothing_is_left()
 

@@ -91,10 +91,31 @@ def test_only_the_client_apps_libraries_are_imported_early(tmp_path):
     assert named_by(tmp_path) == [("torch.nn", []), ("transformers", ["AutoModel"])]
 
 
-@pytest.mark.parametrize("source", ["import os\nos.environ['KERAS_BACKEND'] = 'jax'\nimport keras", "def ("])
+@pytest.mark.parametrize(
+    "source", ["os.environ['KERAS_BACKEND'] = 'jax'", "sys.path.insert(0, 'vendored')", "def ("]
+)
 def test_nothing_is_imported_early_for_an_app_that_sets_variables_or_is_broken(tmp_path, source):
     write(tmp_path, {**APP, "src/mine/task.py": source})
     assert named_by(tmp_path) == []
+
+
+def test_forks_draw_other_noise_from_a_librarys_generator_unless_it_has_a_seed(tmp_path):
+    library = "from numpy.random import default_rng\nfree, seeded = default_rng(), default_rng(1)"
+    program = """
+import os
+from e2cfl.runtime.common.processes import preloading
+preloading.preload([("noise", [])], [])
+import noise
+for _ in range(2):
+    if not os.fork():
+        preloading.reseed()
+        print(noise.free.random(), noise.seeded.random(), flush=True)
+        os._exit(0)
+    os.wait()
+"""
+    write(tmp_path, {"noise.py": library})
+    first, second = (line.split() for line in python(tmp_path, "-c", program).stdout.splitlines())
+    assert first[0] != second[0] and first[1] == second[1]
 
 
 def test_a_library_that_starts_a_thread_is_named(tmp_path):

@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import ctypes
+import gc
 import inspect
 import os
 import re
@@ -11,6 +12,7 @@ import tempfile
 import threading
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from ..app.code import AppCode
 
@@ -18,8 +20,15 @@ from ..app.code import AppCode
 Import = tuple[str, list[str]]
 
 _CUDA_NOT_INITIALIZED = 3
-_SETS_ENVIRONMENT = re.compile(r"environ\[[^\]]*\]\s*=[^=]|environ\.(setdefault|update)|putenv|load_dotenv")
+_SETS_ENVIRONMENT = re.compile(
+    r"environ\[[^\]]*\]\s*=[^=]|environ\.(setdefault|update)|putenv|load_dotenv"
+    r"|sys\.path(\.insert|(\[[^\]]*\])?\s*=[^=])"
+)
 _LEFT_OUT = "E2CFL_UNFIT_TO_FORK"
+# NumPy gives a generator that has no seed 128 bits from the system.
+_LARGEST_CHOSEN_SEED = 2**96
+
+_unseeded_generators: dict[int, Any] = {}
 
 
 def named_by(app: AppCode) -> list[Import]:
@@ -142,7 +151,18 @@ def preload(imports: Iterable[Import], left_out: Collection[str]) -> str | None:
         sys.stdout.flush()
         if was_unset:
             os.environ.pop(check, None)
+    _note_unseeded_generators()
     return None
+
+
+def _note_unseeded_generators() -> None:
+    """Find those that libraries made on import, from which every fork would draw the same noise."""
+    if kind := getattr(sys.modules.get("numpy.random"), "BitGenerator", None):
+        kinds = set(map(id, kind.__subclasses__()))
+        for each in (each for each in gc.get_objects() if id(type(each)) in kinds):
+            entropy = getattr(each._seed_seq, "entropy", None)
+            if isinstance(entropy, int) and entropy > _LARGEST_CHOSEN_SEED:
+                _unseeded_generators[id(each)] = each
 
 
 def cuda_has_started() -> bool:
@@ -157,5 +177,7 @@ def reseed() -> None:
     """Seed the generators as in a new process. Python's `random` does this by itself after a fork."""
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed()
+    for generator in _unseeded_generators.values():
+        generator.state = type(generator)().state
     if torch := sys.modules.get("torch"):
         torch.default_generator.seed()
