@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -58,8 +58,8 @@ class FolderMasker:
         if file.suffix == ".whl" and zipfile.is_zipfile(file):
             with zipfile.ZipFile(file) as wheel:
                 code = b"".join(wheel.read(name) for name in wheel.namelist() if name.endswith(".py"))
-            if names := {name for form, name in self._secrets.distinctive.items() if _encoded(form) in code}:
-                self._warn(file, f"has the value of {listing(sorted(names))} in its code")
+            if held := {name for form, name in self._secrets.distinctive.items() if _encoded(form) in code}:
+                self._warn(file, f"has the value of {listing(sorted(held))} in its code")
             return
         with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
             found = {
@@ -75,7 +75,7 @@ class FolderMasker:
             self._warn(file, f"holds the value of {listing(names)}, and masking would spoil a binary file")
 
     def _rewrite(self, file: Path) -> None:
-        mask = self._secrets.mask if file.suffix in _LOGS else self._secrets.mask_result
+        mask: Callable[[str], str] = self._secrets.mask if file.suffix in _LOGS else self._secrets.mask_result
         mask = self._mask_round if file.name == _ROUNDS else mask
         descriptor, name = tempfile.mkstemp(dir=file.parent, prefix=".masking-")
         try:

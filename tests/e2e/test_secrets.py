@@ -51,12 +51,12 @@ def test_a_deployment_masks_secrets_everywhere(reports, project):
 
 
 def test_a_killed_command_leaves_no_secret(project):
-    launch = [
+    finalize = [
         {"shell": f"echo {TOKEN} | tee /tmp/seen"},
         {"fetch": {"src": "/tmp/seen", "dest": "{{ working_dir }}/", "flat": True}},
         {"shell": "echo waiting; sleep 987"},
     ]
-    project.write(json.dumps([{"hosts": "cloud", "gather_facts": False, "launch": launch}]))
+    project.write(json.dumps([{"hosts": "cloud", "gather_facts": False, "finalize": finalize}]))
     project.environment["HF_TOKEN"] = TOKEN
     deploy = project.start("deploy")
     eventually(lambda: "| waiting" in deploy.err())
