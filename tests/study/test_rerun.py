@@ -1,6 +1,7 @@
 """A results folder rebuilds its run."""
 
 import json
+import re
 import shutil
 import subprocess
 from urllib.parse import unquote
@@ -77,8 +78,6 @@ def test_it_gives_the_same_model_once_the_app_and_its_own_dependency_are_gone(la
 
 def test_it_says_how_a_run_with_no_seed_differs(lab):
     told = lab.run("rerun", folder_of(lab.simulate())).stderr
-    assert (
-        "server.distance ended at" in told
-        and "Files that differ: last-client.txt, model.npy" in told
-        and "no seed" in told
-    )
+    # Which client is the last is left to chance.
+    assert re.search(r"Files that differ: .*model.npy", told)
+    assert "server.distance ended at" in told and "no seed" in told
