@@ -73,9 +73,9 @@ def read_inputs(scenario: Scenario | None, artifacts_dir: Path) -> list[InputFil
     }
     for each in sorted(inputs, key=lambda each: (each.file.suffix != ".py", each.size)):
         entry, is_small = each.entry, each.size <= min(LARGEST_COPY_BYTES, room)
-        entry.is_private = each.file in private
-        each.is_private = entry.is_private and not is_source(each.file)
-        if entry.sha256 and "\\" not in entry.path and is_small and not each.is_private:
+        each.is_private = entry.is_private = each.file in private
+        is_withheld = each.is_private and not is_source(each.file)
+        if entry.sha256 and "\\" not in entry.path and is_small and not is_withheld:
             kept_as = each.file.name if each.file in own else f"{entry.root}/{entry.path}"
             entry.copied_to, each.kept, room = f"inputs/{kept_as}", each.file.read_bytes(), room - each.size
     return sorted(inputs, key=lambda each: (each.entry.root != "scenario", each.entry.path))

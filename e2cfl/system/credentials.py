@@ -34,8 +34,8 @@ _SUSPECT_NAMES = re.compile(
 )
 _ASSIGNMENT = re.compile(
     r"""(?<![\w.-])([\w.-]+)["']?\]?(?:: str(?= =))?"""
-    r"""(?:[ \t]*[:=][ \t]*|(?<=\bpassword)[ \t]+)"""
-    r"""(?:"([^"\n]+)"|'([^'\n]+)'|(?=([^\s"',;]+)))"""
+    r"""[ \t]*[:=][ \t]*"""
+    r"""(?:"([^"\n]{1,9999})"|'([^'\n]{1,9999})'|([^\s"',;]+))"""
 )
 _DEFAULT_OF_A_VARIABLE = re.compile(r"""(?:getenv|environ\.\w+)\(["'](\w+)["'], *["']([^"'\n]+)["']""")
 _OF_A_HASH = re.compile(r"(revision|commit|sha\d*|md5|checksum|model|(run|experiment)_id)$", re.I)
@@ -135,6 +135,8 @@ def _in_assignments(text: str, file: Path, is_suspect: bool) -> Iterator[tuple[s
             yield from masking.secrets_in(name, value, by_loose_name=True)
             if _looks_generated(value) and not _OF_A_HASH.search(name):
                 yield name, value
+    if "netrc" in file.name:
+        text = re.sub(r"\bpassword\s+", "password=", text)
     defaults = [(name, value, "") for name, value in _DEFAULT_OF_A_VARIABLE.findall(text)]
     for name, *quoted, bare in [*_ASSIGNMENT.findall(text), *defaults]:
         # In Python, a value without quotes is code.

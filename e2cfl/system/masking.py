@@ -125,7 +125,7 @@ def is_ordinary(value: str) -> bool:
 
 
 def is_random(value: str) -> bool:
-    return bool(_RANDOM.search(value))
+    return bool(_RANDOM.search(value[:200]))
 
 
 def could_be_secret(value: str) -> bool:
@@ -145,7 +145,7 @@ def is_token_name(name: str) -> bool:
 def secrets_in(name: str, value: str, by_loose_name: bool = False) -> list[tuple[str, str]]:
     """Return the secrets that a variable or a setting holds. A name such as TARGET_KEY proves nothing."""
     value = value.strip()
-    own = [(name, value)] if could_be_secret(value) and _is_secret(name, value, by_loose_name) else []
+    own = [(name, value)] if _is_secret(name, value, by_loose_name) and could_be_secret(value) else []
     return list(dict.fromkeys([*own, *secrets_in_urls(value)]))
 
 
