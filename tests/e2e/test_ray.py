@@ -139,7 +139,8 @@ def test_a_run_that_is_cut_short_leaves_none_of_rays_files(
         if victim == "command":
             run.process.send_signal(signal.SIGINT)
         else:
-            psutil.Process(run.process.pid).children()[0].kill()
+            children = psutil.Process(run.process.pid).children()
+            next(each for each in children if "e2cfl_runtime.simulation" in each.cmdline()).kill()
         run.finish(code)
         assert list(Path(scratch).iterdir()) == []
 
