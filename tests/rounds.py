@@ -3,4 +3,9 @@
 
 def without_bytes(stage):
     """The sizes of messages differ between Flower's releases."""
-    return {key: each for key, each in stage.items() if key not in ("bytes_down", "bytes_up")}
+    return {key: each for key, each in without_spread(stage).items() if key not in ("bytes_down", "bytes_up")}
+
+
+def without_spread(stage):
+    """How the clients' figures are spread has tests of its own."""
+    return {key: each for key, each in stage.items() if key != "clients"}

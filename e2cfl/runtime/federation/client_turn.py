@@ -28,7 +28,11 @@ def digest_of(state: bytes) -> bytes:
 def take_turn(message: Any, context: Any, run: Callable[[Any, int], Any]) -> Any:
     """Return the reply for Flower. `run` gets the message as the app must see it, and the turn's number."""
     own = message.content.pop(OWN_RECORD) if OWN_RECORD in message.content else {}
-    partition, folder = context.node_config["partition-id"], Path(os.environ["FLWR_HOME"])
+    # As in Flower, a state belongs to one run.
+    partition, folder = (
+        context.node_config["partition-id"],
+        Path(os.environ["FLWR_HOME"], f"run-{context.run_id}"),
+    )
     if own.get("asks_partition"):
         return flwr.Message(flwr.RecordDict({OWN_RECORD: own_record(partition=partition)}), reply_to=message)
     folder.mkdir(parents=True, exist_ok=True)

@@ -14,6 +14,7 @@ import pytest
 from e2cfl.flower.releases import TESTED
 from e2cfl.flower.runtime_files import RUNTIME
 from e2cfl.system.cache import cache_folder
+from tests.rounds import without_spread
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -42,7 +43,12 @@ def assert_trained(folder, release):
     train |= {"metrics": {"site": 5 / 8}, "mean_of_clients": ["site"]}
     evaluate = {"asked": 3, "answered": 3, "failed": 0, "bytes_down": DOWN // 2, "bytes_up": 3 * 31}
     assert [
-        (each["round"], each["train"], each["evaluate"], each["bytes_down"], each["bytes_up"])
+        (
+            each["round"],
+            *map(without_spread, (each["train"], each["evaluate"])),
+            each["bytes_down"],
+            each["bytes_up"],
+        )
         for each in rounds
     ] == [
         (number, train, evaluate | {"metrics": {"loss": share * TARGET}}, DOWN, UP)

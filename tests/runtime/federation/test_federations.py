@@ -12,7 +12,7 @@ from benchmarks.federation import wait_until
 from e2cfl.runtime.speedups.transfers import frames
 from tests.e2e.tutorial.packages import flower_python
 from tests.processes import is_alive
-from tests.rounds import without_bytes
+from tests.rounds import without_bytes, without_spread
 from tests.runtime.federation.federations import PROBE, changed_probe, secure_federation
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
@@ -46,7 +46,7 @@ def test_each_round_is_recorded(warm):
     for number, event in enumerate(warm.first_rounds, 1):
         value = pytest.approx(number * 5 / 3)
         counts = {"asked": 2, "answered": 2, "failed": 0, "bytes_down": 2 * (152 + 8)}
-        assert event == {
+        assert event | {kind: without_spread(event[kind]) for kind in ("train", "evaluate")} == {
             "round": number,
             "started": event["started"],
             "seconds": event["seconds"],
