@@ -7,5 +7,5 @@ def without_bytes(stage):
 
 
 def without_spread(stage):
-    """How the clients' figures are spread has tests of its own."""
+    """Leave out how the figures are spread over the clients."""
     return {key: each for key, each in stage.items() if key != "clients"}

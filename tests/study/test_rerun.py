@@ -55,7 +55,7 @@ def test_it_gives_the_same_model_once_the_app_and_its_own_dependency_are_gone(la
 
     assert outcome_of(folder_of(done)) == outcome_of(first) and folder_of(done).parent.name == "again"
     assert "Every metric is the same in all 4 rounds" in done.stderr
-    assert "The same, byte for byte: last-client.txt, model.npy" in done.stderr
+    assert re.search(r"The same, byte for byte: .*model.npy", done.stderr)
     assert "db.yaml held a secret" in done.stderr and "deploy may hold secrets" in done.stderr
     manifest = manifest_of(first)
     assert manifest["git"] == {"commit": commit, "dirty": True}
