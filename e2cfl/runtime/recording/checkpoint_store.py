@@ -5,8 +5,10 @@ A save adds what has changed to the file. Once the additions outweigh the whole,
 
 import hashlib
 import itertools
+import os
 import pickle
 import pickletools
+import re
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -31,6 +33,8 @@ _STATES_LOST = (
     "Run it from the start."
 )
 _EARLIER_ERROR = "an error that is in the results of the run that was resumed"
+_URL_OR_KEY = re.compile(r"://\S*[@?]|\b(?=[\w-]*\d)[\w-]{20,}")
+_SHORTEST_SECRET = 8
 _FLOWERS_NODE_IDS = range(2**48, 2**64)
 
 Metrics = dict[tuple[str, int], Any]
@@ -93,7 +97,7 @@ class CheckpointStore:
         size = self.file.stat().st_size if self._written.whole_bytes else 0
         appends = size + self._last_added < 2 * self._written.whole_bytes
         written = self._written = self._written if appends else _Written()
-        turns, rounds = dict(self.turns), [*map(_without_tracebacks, recorder.lines_since(written.rounds))]
+        turns, rounds = dict(self.turns), [*map(_without_secrets, recorder.lines_since(written.rounds))]
         index = {"round": server_round, "clients": self.clients, "lacks": list(self.lacks)}
         index |= {"strategies": len(self._strategies), "latest": number}
         index |= {"earlier_rounds": written.rounds, "rounds": rounds}
@@ -141,9 +145,16 @@ class CheckpointStore:
         recorder.restore(self._earlier["rounds"], f"Resuming after round {self._earlier['round']}")
 
 
-def _without_tracebacks(line: dict[str, Any]) -> dict[str, Any]:
-    """An app's error may quote a secret, and a checkpoint cannot be masked."""
-    return line | {"errors": [_EARLIER_ERROR if "\n" in each else each for each in line["errors"]]}
+def _without_secrets(line: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the errors that may quote one, since a checkpoint cannot be masked."""
+    errors = [_EARLIER_ERROR if _may_quote_a_secret(each) else each for each in line["errors"]]
+    return line | {"errors": errors}
+
+
+def _may_quote_a_secret(error: str) -> bool:
+    said = "\n".join(line for line in error.splitlines() if not line.startswith("  File "))
+    values = (each for each in os.environ.values() if len(each) >= _SHORTEST_SECRET and each[0] != "/")
+    return bool(_URL_OR_KEY.search(said)) or any(each in said for each in values)
 
 
 def _refuse_flowers_node_ids(strategy: bytes) -> None:
