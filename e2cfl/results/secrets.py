@@ -106,14 +106,18 @@ def masking_after_a_kill(folder: Path) -> Iterator[None]:
     """Leave a shell that masks the folder if this process is killed in the block."""
     command = ["sh", "-c", _AFTER_A_KILL, "sh", sys.executable, "-P", "-m", __name__, str(folder)]
     quiet, variables = subprocess.DEVNULL, os.environ | {_SECRETS_VARIABLE: json.dumps(known_secrets())}
-    shell = subprocess.Popen(
-        command, env=variables, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
-    )
+    shell = None
+    # The block may be the one that stops a bill, so it runs even if no process can be started.
+    with suppress(OSError):
+        shell = subprocess.Popen(
+            command, env=variables, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+        )
     try:
         yield
     finally:
-        with suppress(subprocess.TimeoutExpired):
-            shell.communicate(b"\n", 10)
+        if shell:
+            with suppress(subprocess.TimeoutExpired):
+                shell.communicate(b"\n", 10)
 
 
 def _holds_printed_text(file: Path) -> bool:

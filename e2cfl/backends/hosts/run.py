@@ -217,7 +217,10 @@ class WorkflowRun:
         with self.surviving():
             self._record_monitoring_and_cost()
             stop_ansible()
-        self.keeps_hosts = self.is_unsaved and self.has_own_failure
+        run = self.journal.record.run
+        self.keeps_hosts = bool(run and run.unsaved)
+        with self.surviving():
+            self.keeps_hosts &= self.has_own_failure
         with self.step("destroy"), ExitStack() as display:
             with self.surviving():
                 title = "Stopping what bills" if self.keeps_hosts else "Freeing the hosts"
