@@ -33,8 +33,9 @@ _NO_RESULTS = (
 def recover_and_destroy(journal: Journal, progress: Progress) -> None:
     """Destroy the deployment, unless that would remove results which cannot be fetched now."""
     try:
-        recover_results(journal, progress, is_last_chance=True)
-    except E2cflError:
+        if journal.record.run and journal.record.run.unsaved:
+            recover_results(journal, progress, is_last_chance=True)
+    except Exception:
         stop_billing(journal, progress)
         raise
     destroy(journal, progress)
