@@ -199,6 +199,8 @@ def test_a_password_in_the_project_serves_the_controller_and_is_in_no_package(
     lab_with_index, monkeypatch, way
 ):
     lab = lab_with_index
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("PIP_INDEX_URL", lab.wheels.as_uri())
     write_wheel(lab.folder / "index/private", "private", "4", source=f"VALUE = {way!r}")
     with private_index(lab.folder / "index", "me:s3cr3t-w0rd") as url:
         if way == "variables":

@@ -1,5 +1,6 @@
 """The job that stops the servers while the controller is off. Its program runs for real, against the fake."""
 
+import time
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -8,6 +9,7 @@ import pytest
 from e2cfl.errors import ProviderError
 from e2cfl.providers.scaleway import deadline_job
 from e2cfl.providers.testing import MemoryJournal
+from e2cfl.system import parallel
 from tests.fakes.api import Reply
 from tests.fakes.scaleway import OTHER_PROJECT, PROJECT, SECRET_KEY
 
@@ -15,6 +17,15 @@ HOUR, MINUTE = timedelta(hours=1), timedelta(minutes=1)
 STANDALONE = ["InstancesFullAccess", "BlockStorageFullAccess"]
 FOR_THE_JOB = ["IAMManager", "ServerlessJobsFullAccess", "SecretManagerFullAccess"]
 PARTS = ["application", "job", "policy", "secret"]
+
+
+@pytest.fixture(autouse=True)
+def _time_for_a_real_run(pauses, monkeypatch, fake):
+    """A wait that never sleeps can use up its polls before the job's process has ended."""
+    instant = parallel.pause
+    monkeypatch.setattr(
+        parallel, "pause", lambda seconds: time.sleep(seconds / 20) if fake.runs_jobs else instant(seconds)
+    )
 
 
 def this_minute():
