@@ -1,108 +1,75 @@
-"""How well virtual time predicts a rehearsal: each condition is simulated, then deployed on local hosts.
+"""How well virtual time predicts a rehearsal, on conditions that are drawn anew for each run.
 
-    python benchmarks/fidelity.py [--quick] [--only NAME ...] [--fit]
+    python benchmarks/fidelity.py [--quick] [--seed S] [--calibrated]
 
 The last line is JSON. `ratio` is a rehearsal's time over its simulation's, as whole commands, at the median.
-An error is that of the mean round, leaving out the first, in which a deployment also starts each ClientApp.
+An error is that of the mean round. With --calibrated, rehearsals of 4 clients are given to simulations of 24.
 """
 
 import argparse
-import csv
 import json
-import os
+import secrets
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from virtual_time.conditions import FITTED, TESTED, Condition
-from virtual_time.fitting import Measured, fit
+from virtual_time.conditions import Condition, drawn_conditions
+from virtual_time.running import rehearse, simulate
 
-APP = Path(__file__).with_name("virtual_time") / "app"
-SECONDS = 900
-
-
-def run(scratch: Path, *words: object) -> tuple[Path, float]:
-    variables = {"E2C_STATE_DIR": str(scratch / "state"), "E2C_NO_REPORT": "1", "OMP_NUM_THREADS": "1"}
-    command, began = [sys.executable, "-m", "e2cfl", *map(str, words)], time.monotonic()
-    done = subprocess.run(
-        command, env=os.environ | variables, capture_output=True, text=True, timeout=SECONDS
-    )
-    if done.returncode:
-        sys.exit(done.stderr[-4000:])
-    return Path(done.stdout.strip()), time.monotonic() - began
+CONDITIONS = 12
+TO_CALIBRATE = [
+    # This machine's cores bound the first two, a shared link the third, and the devices the last.
+    Condition((1,) * 4, 0.1, 10, delay_ms=15, rounds=6),
+    Condition((1,) * 4, 2, steps=3000, rounds=6),
+    Condition((1,) * 4, 0.5, 30, is_shared=True, delay_ms=10, rounds=6),
+    Condition((0.05,) * 4, 0.5, 50, delay_ms=10, steps=2000, rounds=6),
+]
 
 
-def later_rounds(results: Path) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in (results / "metrics.jsonl").read_text().splitlines()[1:]]
-
-
-def later_messages(results: Path, column: str) -> list[float]:
-    with (results / "flower" / "clients.csv").open() as file:
-        return [float(row[column]) for row in csv.DictReader(file) if row["round"] != "1" and row[column]]
-
-
-def compare(condition: Condition, scratch: Path) -> tuple[dict[str, Any], Measured]:
-    scenario = condition.write(Path(tempfile.mkdtemp(dir=scratch), "scenario"))
-    simulated, simulating = run(scratch, "simulate", APP, "--scenario", scenario, "--output", scenario.parent)
-    rehearsed, rehearsing = run(scratch, "deploy", scenario, APP, "--local", "--destroy")
-    ours, real = later_rounds(simulated), later_rounds(rehearsed)
-    predicted = statistics.mean(each["virtual_seconds"] for each in ours)
-    measured = statistics.mean(each["seconds"] for each in real)
-    figures = {"condition": condition.name, "predicted": predicted, "measured": measured}
-    figures |= {"error": predicted / measured - 1, "simulating": simulating, "rehearsing": rehearsing}
-    figures["answered"] = [sum(each["train"]["answered"] for each in side) for side in (ours, real)]
-    of_server = max(predicted - max(later_messages(simulated, "waited_seconds")), 0)
-    of_client = statistics.mean(later_messages(simulated, "computing_seconds"))
-    rounded = {key: round(value, 3) if isinstance(value, float) else value for key, value in figures.items()}
-    return rounded, Measured(condition, measured - of_server, of_client)
+def compare(condition: Condition, scratch: Path, is_calibrated: bool) -> dict[str, Any]:
+    options = ["--calibration", rehearse(condition, scratch).results] if is_calibrated else []
+    condition = replace(condition, per_host=6) if is_calibrated else condition
+    simulated, rehearsed = simulate(condition, scratch, *options), rehearse(condition, scratch)
+    figures = {
+        "predicted": simulated.round_seconds,
+        "measured": rehearsed.round_seconds,
+        "error": simulated.round_seconds / rehearsed.round_seconds - 1,
+        "short_of_cpu": rehearsed.calibration["share_short_of_cpu"],
+        "ratio": rehearsed.command_seconds / simulated.command_seconds,
+    }
+    rounded = {key: round(value, 3) for key, value in figures.items()}
+    return {"clients": condition.clients} | rounded | {"condition": asdict(condition)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--quick", action="store_true", help="two of the conditions")
-    parser.add_argument(
-        "--only", nargs="+", metavar="NAME", choices=[each.name for each in (*TESTED, *FITTED)]
-    )
-    parser.add_argument(
-        "--fit", action="store_true", help="run other conditions, and fit the constants to them"
-    )
+    parser.add_argument("--quick", action="store_true", help="only the two smallest conditions")
+    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="by default a new one")
+    parser.add_argument("--calibrated", action="store_true", help="predict 24 clients from 4")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="leave the scenarios and results there")
     arguments = parser.parse_args()
-    names = arguments.only or (["small, far", "shared link"] if arguments.quick else None)
-    chosen = (
-        [each for each in (*TESTED, *FITTED) if each.name in names]
-        if names
-        else FITTED
-        if arguments.fit
-        else TESTED
-    )
-    rows, rounds = [], []
+    seed = None if arguments.calibrated else arguments.seed
+    print(json.dumps({"seed": seed}), flush=True)
+    conditions = TO_CALIBRATE if seed is None else drawn_conditions(seed, CONDITIONS)
+    rows = []
     with tempfile.TemporaryDirectory() as temporary:
         scratch = (arguments.keep or Path(temporary)).absolute()
         scratch.mkdir(parents=True, exist_ok=True)
         # The first use makes the app's environment.
-        run(scratch, "simulate", APP, "--clients=2", "--run-config=rounds=1", "--output", temporary)
-        for condition in chosen:
-            figures, measured = compare(condition, scratch)
-            rows, rounds = [*rows, figures], [*rounds, measured]
-            print(json.dumps(figures), flush=True)
+        simulate(Condition((1, 1), 0.01), scratch)
+        for condition in conditions[: 2 if arguments.quick else None]:
+            rows.append(compare(condition, scratch, arguments.calibrated))
+            print(json.dumps(rows[-1]), flush=True)
     errors = [abs(each["error"]) for each in rows]
     report = {
-        "ratio": round(statistics.median(each["rehearsing"] / each["simulating"] for each in rows), 1),
+        "ratio": round(statistics.median(each["ratio"] for each in rows), 1),
+        "seed": seed,
         "median_error": round(statistics.median(errors), 3),
         "worst_error": max(errors),
     }
-    constants = (
-        {name: float(f"{value:.2g}") for name, value in asdict(fit(rounds)).items()}
-        if arguments.fit
-        else None
-    )
-    print(json.dumps(report | {"constants": constants, "conditions": rows}))
+    print(json.dumps(report))
 
 
 if __name__ == "__main__":

@@ -1,29 +1,35 @@
-"""The conditions that both backends run, and the others to which the clock's constants are fitted."""
+"""Scenarios for the benchmark's app, drawn from a seed."""
 
-from dataclasses import dataclass
+import math
+import random
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+# About what a client's round costs all processes together, with a small model, and for each megabyte.
+_CPU_SECONDS, _CPU_SECONDS_PER_MEGABYTE, _CORES = 0.15, 0.03, 2
+# A round must be this many times as long as its work would keep the cores busy.
+_HEADROOM = 5
+_SECONDS_PER_STEP = 1e-4
+
 
 @dataclass(frozen=True)
 class Condition:
-    name: str
     speeds: tuple[float, ...]
     """One for each host. With 1, it has no `device`."""
     megabytes: float
     mbit: float = 0
+    is_shared: bool = False
     delay_ms: int = 0
+    loss_percent: float = 0
+    tcp: str = "cubic"
     arrays: int = 4
     per_host: int = 1
-    steps: int = 600
-    rounds: int = 4
-    deadline: float = 3600.0
+    steps: int = 300
+    rounds: int = 3
     buffer_size: int = 0
-    loss_percent: float = 0
-    backs_off: bool = False
-    """The hosts use Reno, whatever this machine's TCP, and the simulation is told that they are remote."""
 
     @property
     def clients(self) -> int:
@@ -31,41 +37,24 @@ class Condition:
 
     def write(self, folder: Path) -> Path:
         hosts = [
-            {"name": f"Client{number}"} | ({"device": {"speed": speed}} if speed != 1 else {})
-            for number, speed in enumerate(self.speeds)
+            {"name": f"Client{speed}".replace(".", "_"), "quantity": self.speeds.count(speed)}
+            | ({"device": {"speed": speed}} if speed != 1 else {})
+            for speed in dict.fromkeys(self.speeds)
         ]
         layers = [{"name": "cloud", "services": [{"name": "Server"}]}, {"name": "edge", "services": hosts}]
-        qualities = {
-            "rate": f"{self.mbit}mbit",
-            "delay": f"{self.delay_ms}ms",
-            "loss": f"{self.loss_percent}%",
-        }
-        shape = {key: value for key, value in qualities.items() if not value.startswith("0")}
+        shape: dict[str, Any] = {"rate": f"{self.mbit}mbit", "shared": self.is_shared} if self.mbit else {}
+        shape |= {"delay": f"{self.delay_ms}ms"} if self.delay_ms else {}
+        shape |= {"loss": f"{self.loss_percent}%"} if self.loss_percent else {}
+        rules = [{"src": "cloud", "dst": "edge", "symmetric": True, **shape}] if shape else []
         settings: dict[str, Any] = {key: getattr(self, key) for key in ("arrays", "steps", "rounds")}
-        settings |= {
-            "megabytes": float(self.megabytes),
-            "deadline": self.deadline,
-            "buffer-size": self.buffer_size,
-        }
+        settings |= {"megabytes": float(self.megabytes), "buffer-size": self.buffer_size}
         flower = {"clients": "edge", "clients_per_host": self.per_host, "run_config": settings}
-        provider = (
-            {"static": {"hosts": [f"host-{n}.invalid" for n in range(9)]}}
-            if self.backs_off
-            else {"local": {}}
-        )
-        reno = {"shell": "echo reno > /proc/sys/net/ipv4/tcp_congestion_control"}
+        threads = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
         files = {
-            "layers_services": {"environment": provider, "layers": layers},
-            "network": {
-                "networks": [{"src": "cloud", "dst": "edge", "symmetric": True, **shape}] * bool(shape)
-            },
+            "layers_services": {"environment": {"local": {}}, "layers": layers},
+            "network": {"networks": rules, "tcp": self.tcp},
             "workflow": [
-                *[{"hosts": "all", "gather_facts": False, "prepare": [reno]}] * self.backs_off,
-                {
-                    "hosts": "cloud",
-                    "flower": flower,
-                    "environment": {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
-                },
+                {"hosts": "cloud", "flower": flower | {"join_timeout": 600}, "environment": threads}
             ],
         }
         folder.mkdir(parents=True)
@@ -74,30 +63,35 @@ class Condition:
         return folder
 
 
-TESTED = [
-    Condition("small, fast link", (1, 1), 0.1, 100),
-    Condition("small, far", (1, 1), 0.1, 10, 100),
-    Condition("many arrays, far", (1, 0.5), 0.5, 20, 50, arrays=30, rounds=3),
-    Condition("thin link", (1, 1), 0.5, 2, 20, rounds=3),
-    Condition("medium", (1, 0.5, 0.25), 5, 40, 10, rounds=3),
-    Condition("large", (1, 1), 20, 100, 5, rounds=3),
-    Condition("large, far", (1, 1), 10, 50, 100, rounds=3),
-    Condition("mixed speeds", (1, 0.5, 0.2, 0.05), 1, 50, 10),
-    Condition("eight clients", (0.5, 0.25, 0.1, 0.1) * 2, 1, 5, 20, rounds=3),
-    Condition("shared link", (0.25,), 1, 20, 10, per_host=4),
-    Condition("two shared links", (0.5, 0.1), 2, 30, per_host=3, rounds=3),
-    Condition("deadline", (1, 0.5, 0.01), 0.5, 10, 20, deadline=4.0),
-    Condition("FedBuff", (0.2, 0.1, 0.05, 0.025), 0.5, 20, 20, buffer_size=3, rounds=9),
-    Condition("loss", (1, 1), 1, 10, 20, loss_percent=1),
-    Condition("loss, Reno", (1, 1), 1, 5, 20, loss_percent=1, backs_off=True),
-    Condition("far, Reno", (0.5, 0.1), 3, 50, 50, backs_off=True, rounds=3),
-]
+def drawn_conditions(seed: int, count: int) -> list[Condition]:
+    """The numbers of clients rise evenly from 2 to 64 on a logarithmic scale. Every other link is shared."""
+    chance = random.Random(seed)
+    return [
+        _drawn(chance, round(2 * 32 ** (number / (count - 1))), number % 2 == 1) for number in range(count)
+    ]
 
-# Flower's own work is most of these rounds.
-FITTED = [
-    Condition("fit: 2 clients", (0.99,) * 2, 0.01, arrays=2, steps=1, rounds=7),
-    Condition("fit: 6 clients", (0.99,) * 3, 0.01, arrays=2, per_host=2, steps=1, rounds=6),
-    Condition("fit: many arrays", (1,) * 3, 0.2, arrays=40, steps=1),
-    Condition("fit: large", (1,) * 3, 30, arrays=2, steps=1),
-    Condition("fit: on a link", (1,) * 2, 3, 60, 15, arrays=8, steps=1),
-]
+
+def _drawn(chance: random.Random, clients: int, is_shared: bool) -> Condition:
+    def between(low: float, high: float) -> float:
+        return float(f"{math.exp(chance.uniform(math.log(low), math.log(high))):.2g}")
+
+    hosts = chance.choice([each for each in range(2, 9) if clients % each == 0] or [min(clients, 8)])
+    condition = Condition(
+        speeds=(1,) * hosts,
+        per_host=round(clients / hosts),
+        megabytes=between(0.1, 5),
+        arrays=chance.choice([2, 4, 10, 30]),
+        is_shared=is_shared,
+        delay_ms=round(between(2, 80)),
+        loss_percent=chance.choice([0, 0, 0, 0, 0.1, 0.5]),
+        tcp=chance.choice(["cubic", "cubic", "bbr"]),
+    )
+    cpu_seconds = condition.clients * (_CPU_SECONDS + _CPU_SECONDS_PER_MEGABYTE * condition.megabytes)
+    seconds = max(_HEADROOM * cpu_seconds / _CORES, 2) * chance.uniform(1, 2)
+    # Either the links or the slowest devices take most of that time.
+    of_links = chance.choice([1, 1, 0.3])
+    sharers = condition.clients if is_shared else condition.per_host
+    mbit = float(f"{2 * 8 * condition.megabytes * sharers / (of_links * seconds):.2g}")
+    slowest = float(f"{condition.steps * _SECONDS_PER_STEP / seconds:.2g}") if of_links < 1 else 1
+    speeds = (slowest, *(min(slowest * chance.choice([1, 2, 5]), 1) for _ in range(hosts - 1)))
+    return replace(condition, mbit=mbit, speeds=speeds)

@@ -3,7 +3,9 @@
 import re
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -13,6 +15,7 @@ from e2cfl.backends.simulated.backend import SimulatedBackend
 from e2cfl.errors import E2cflError
 from e2cfl.progress import Progress
 from e2cfl.runs.resolve import Request
+from e2cfl.scenario.study import METHOD
 
 _LEAST_ROUNDS = 3
 # More rounds even out the dropouts, where they come cheap.
@@ -28,10 +31,35 @@ class Estimate:
     simulated_rounds: int
     round_seconds: float
     seconds: float
+    """Of one trial."""
+    trials: int = 1
+    settings: str = ""
 
     @property
     def is_rough(self) -> bool:
         return self.simulated_rounds < min(self.rounds, _TELLING_ROUNDS)
+
+
+def estimate_study(file: Path, request: Request, rounds: int | None) -> list[Estimate]:
+    """Estimate each combination. A search's trials count as the mean of the two ends of its ranges."""
+    from e2cfl.checks.study import check_study
+
+    design, estimates = check_study(file, "local")[0], []
+    for own in design.requests.values():
+        for settings, examples in groupby(design.examples(own), itemgetter(0)):
+            ends = [
+                estimate(replace(request, folder=own.folder, overrides=each), rounds) for _, each in examples
+            ]
+            estimates.append(
+                replace(
+                    ends[0],
+                    seconds=fmean(each.seconds for each in ends),
+                    round_seconds=fmean(each.round_seconds for each in ends),
+                    trials=design.study.trials_of(settings.get(METHOD)),
+                    settings=" ".join(f"{key}={value}" for key, value in settings.items()),
+                )
+            )
+    return estimates
 
 
 def estimate(request: Request, rounds: int | None) -> Estimate:

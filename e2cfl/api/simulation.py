@@ -40,6 +40,7 @@ from e2cfl.scenario.problems import raise_on_errors, short_path
 from e2cfl.scenario.section import causes, explain
 from e2cfl.scenario.simulation import MOST_CLIENTS, SimulateSection
 from e2cfl.system.files import walk_files
+from e2cfl.system.relocation import working_folder
 
 if TYPE_CHECKING:
     from e2cfl.api.watching import Status
@@ -82,6 +83,7 @@ def simulate(
             overrides=earlier.overrides | overrides,
             seed=earlier.seed if seed is None else whole_number("seed", seed, 0, 2**32 - 1),
             simulate=_options(earlier.simulate, options),
+            typed_in=working_folder(),
             progress=progress,
         )
         request.draft({})
@@ -217,7 +219,9 @@ def _to_resume(results: Path, clients: int | None) -> Request:
 def _options(earlier: SimulateSection, given: dict[str, Any]) -> SimulateSection:
     """Put the given options over an earlier run's, of which they also displace those that they contradict."""
     given = {
-        key: str(value) if isinstance(value, Path) else value
+        key: str(value.folder if isinstance(value, Run) else value)
+        if isinstance(value, Path | Run)
+        else value
         for key, value in given.items()
         if value is not None
     }
@@ -227,6 +231,8 @@ def _options(earlier: SimulateSection, given: dict[str, Any]) -> SimulateSection
             key: value for key, value in values.items() if key not in rivals or rivals.isdisjoint(given)
         }
     values |= given | {"parallel": 1}
+    if calibration := values.get("calibration"):
+        values["calibration"] = str(absolute(calibration))
     if run_on := values.get("run_on"):
         values["run_on"] = str(absolute(run_on))
         has_several = len(draft_scenario(absolute(run_on)).machines) > 1

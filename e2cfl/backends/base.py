@@ -101,6 +101,7 @@ def record_inputs(results: Results, spec: RunSpec) -> None:
         keep_inputs(spec.files.inputs, spec.scenario, results.folder)
         results.manifest.inputs = inputs_of(spec.files, spec.settings, None)
         results.manifest.git, results.manifest.data = spec.files.git, outside_data(spec.files, spec.settings)
+        results.manifest.data |= {path: spec.files.outside.digest_of(path) for path in spec.outside_paths}
     results.save()
 
 

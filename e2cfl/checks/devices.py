@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from e2cfl.scenario.limits import MAX_HOSTS
 from e2cfl.scenario.load import Scenario
 from e2cfl.scenario.problems import InvalidScenario, Problem
+from e2cfl.scenario.traces import RATE
 
 
 def device_problems(scenario: Scenario, app_confs: Sequence[str] | None) -> Iterator[Problem]:
@@ -26,7 +28,7 @@ def device_problems(scenario: Scenario, app_confs: Sequence[str] | None) -> Iter
             yield where.warning("unused-key", message, "put it on the clients' service", of_key=True)
         for app_conf in running if own else ():
             try:
-                describe_devices(scenario, [machine], app_conf)
+                (settings,) = describe_devices(scenario, [machine], app_conf, MAX_HOSTS)["kinds"].values()
             except InvalidScenario as error:
                 for problem in error.problems:
                     # A study or a later command may still set the variable.
@@ -42,6 +44,10 @@ def device_problems(scenario: Scenario, app_confs: Sequence[str] | None) -> Iter
                 message = "a speed above 1 can only be simulated, since a host cannot be made faster"
                 hint = "write 1 at most, or give a distribution `max: 1`"
                 yield (where / "speed").warning("too-fast", message, hint).stopping_deploy()
+            if any(speed > 1 or rate for speed, rate in settings.get("capacity", ())):
+                message = "a device's own link, and a speed above 1, can only be simulated"
+                hint = f"for hosts, remove the column {RATE}, and write the links in network.yaml"
+                yield (where / "capacity").warning("too-fast", message, hint).stopping_deploy()
             if (device.availability or device.dropout) and any(flower.insecure for flower in own):
                 message = "on hosts, lost replies need the SuperNodes' keys, by which the server knows each"
                 yield where.warning("bad-value", message, "remove `insecure: true`", True).stopping_deploy()

@@ -18,6 +18,7 @@ def federation_problems(
     plan: Plan, peers: Peers, artifacts_dir: Path | None, is_deploying: bool
 ) -> Iterator[Problem]:
     taken: set[tuple[str, int]] = set()
+    yield from _tier_warnings(plan.scenario)
     for entry in plan.scenario.entries:
         if not (flower := entry.section.flower):
             continue
@@ -39,6 +40,30 @@ def federation_problems(
                 yield (where / "port").error("bad-value", message, "give this one another `port`")
             taken.add((servers[0], flower.port))
             yield from _path_problems(plan, entry, flower, peers)
+
+
+def _tier_warnings(scenario: Scenario) -> Iterator[Problem]:
+    if not scenario.selection.is_complete:
+        return
+
+    def names(selector: str) -> set[str]:
+        return {each.name for each in scenario.selection.machines(selector)}
+
+    roles = [
+        (entry, names(entry.section.hosts), names(entry.section.flower.clients))
+        for entry in scenario.entries
+        if entry.section.flower and "hosts" not in entry.lost
+    ]
+    for entry, server, _ in roles:
+        for upper, other_server, clients in roles:
+            if server != other_server and (both := server & clients):
+                message = (
+                    f"{min(both)} serves here, and is a client on line {upper.where.position().line}. "
+                    "The two are not tiers: one runs after the other, and they exchange nothing"
+                )
+                hint = "write the tiers into one app, or start Flower with your own tasks"
+                yield (entry.where / "flower").warning("not-tiers", message, hint, of_key=True)
+                break
 
 
 def run_config_plays(scenario: Scenario) -> list[Play]:

@@ -13,6 +13,7 @@ from e2cfl.checks.flower import flower_warnings
 from e2cfl.checks.host_names import host_name_warnings
 from e2cfl.checks.links import link_problems, unknown_app_confs
 from e2cfl.checks.monitoring import monitoring_problems
+from e2cfl.checks.node_configs import node_config_problems
 from e2cfl.checks.overridden import overridden_warnings
 from e2cfl.checks.peers import Peers
 from e2cfl.checks.plugins import plugin_problems
@@ -85,6 +86,7 @@ def review(
     yield from plugin_problems(scenario, is_deploying)
     yield from host_name_warnings(scenario, plays)
     yield from device_problems(scenario, app_confs)
+    yield from node_config_problems(scenario, artifacts_dir, app_confs, is_deploying)
     yield from docker_warnings(plan, plays, peers)
     yield from privilege_problems(plan, plays, peers)
     yield from flower_warnings(plan, plays, peers, artifacts_dir)

@@ -19,6 +19,7 @@ from e2cfl.scenario.document import Where
 from e2cfl.scenario.load import draft_scenario, is_scenario
 from e2cfl.scenario.problems import InvalidScenario, Problem, raise_on_errors, short_path
 from e2cfl.scenario.score import LAST_ROUND
+from e2cfl.scenario.simulation import SimulateSection
 from e2cfl.scenario.study import METHOD, MOST_TRIALS, Place, Settings, WrittenStudy, place_of, read_study
 from e2cfl.scenario.written import Written
 from e2cfl.study.design import Design, UnknownKey
@@ -60,6 +61,7 @@ def check_study(
             scenario=scenario,
             overrides={"clients": study.file.clients} if study.file.clients and is_simulated else {},
             simulate=options,
+            typed_in=study.path.parent,
             progress=progress or Progress(),
         )
         try:
@@ -238,7 +240,7 @@ def _simulation_problems(design: Design) -> Iterator[Problem]:
             return
         except E2cflError as error:
             option = error.option if isinstance(error, UsageError) else ""
-            place = where / "simulate" / option if option == "compute_time" else where / "app"
+            place = where / "simulate" / option if option in SimulateSection.model_fields else where / "app"
             yield place.error("bad-value", error.message, error.hint)
             return
         for key in (

@@ -28,6 +28,7 @@ COMMANDS = {
     "edit": "Open the scenario's files in your editor.",
     "services": "List, add or remove user-defined services.",
     "schema": "Print the JSON Schema of a scenario file.",
+    "convert-trace": "Convert a trace of FedScale or FLASH into CSV.",
     "local-slurm": "Start a Slurm cluster on this machine, to try that provider.",
     "completion": "Print a shell's completion script.",
 }

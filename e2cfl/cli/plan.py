@@ -21,6 +21,17 @@ from e2cfl.scenario.load import load_scenario
 @click.option(
     "--rounds", type=click.IntRange(1, 10**7), metavar="N", help="With --estimate. Default: the app's."
 )
+@click.option(
+    "--calibration",
+    type=options.EXISTING_FOLDER,
+    metavar="RESULTS",
+    help="With --estimate, take the times that this deployment measured.",
+)
+@click.option(
+    "--study",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="With --estimate, add up this study's trials.",
+)
 @click.option("--offline", is_flag=True, help="Use e2cfl's own price list, and no credentials.")
 @options.json_option
 def command(
@@ -29,12 +40,17 @@ def command(
     estimate: bool,
     app_conf: tuple[str, ...],
     rounds: int | None,
+    calibration: Path | None,
+    study: Path | None,
     offline: bool,
     json: bool,
 ) -> None:
     """Show the machines, their price, stock and quota. Creates nothing; exits 1 if `deploy` would refuse."""
-    if (app_conf or rounds) and not estimate:
-        raise click.UsageError(f"{'--rounds' if rounds else '--app_conf'} needs --estimate.")
+    given = {"--rounds": rounds, "--app_conf": app_conf, "--calibration": calibration, "--study": study}
+    if not estimate and (flag := next((flag for flag, value in given.items() if value), None)):
+        raise click.UsageError(f"{flag} needs --estimate.")
+    if study and app_conf:
+        raise click.UsageError("The study chooses the app_confs, so leave --app_conf out.")
     plan = make_plan(load_scenario(scenario_dir), Progress())
     for warning in plan.problems:
         echo_err(str(warning))
@@ -46,7 +62,9 @@ def command(
     if estimate:
         from e2cfl.cli.plan_estimate import describe_estimate, estimate_facts
 
-        facts["estimate"] = estimate_facts(plan.scenario, quote, artifacts_dir, app_conf, rounds)
+        facts["estimate"] = estimate_facts(
+            plan.scenario, quote, artifacts_dir, app_conf, rounds, calibration, study
+        )
         if not json:
             click.echo(describe_estimate(facts["estimate"], quote.bills))
     if json:

@@ -138,7 +138,9 @@ def _send(
     files |= {"prepared.json": ready.model_dump_json().encode()}
     with ExitStack() as stack:
         files |= {f"{FILES}{path}": file for path, file in _users_files(submission, stack, progress)}
-        files["relocation.json"] = json.dumps({"root": root, "paths": relocation.looked_up}).encode()
+        files["relocation.json"] = json.dumps(
+            {"root": root, "paths": relocation.looked_up, "typed_in": str(Path.cwd())}
+        ).encode()
         progress.waiting("the app")
         send_through(place.command_for, place.name, folder, files)
     make_folders = shlex.join(["mkdir", "-p", STATE, str(order.results)])
@@ -192,7 +194,8 @@ def _resolvers(request: Request) -> list[Resolver]:
         return [] if request.options.python else [request.resolver]
     entries = flower_entries(request.scenario) if request.scenario else []
     installed = [each for each in entries if each.section.flower and not each.section.flower.python]
-    return [resolver_of(each, request.folder, request.progress) for each in installed]
+    resolvers = [resolver_of(each, request.folder, request.progress) for each in installed]
+    return [replace(each, app=replace(each.app, withheld=request.files.withheld)) for each in resolvers]
 
 
 def _users_files(submission: Submission, stack: ExitStack, progress: Progress) -> Iterator[tuple[Path, Path]]:

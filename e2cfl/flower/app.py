@@ -3,7 +3,7 @@
 import json
 import re
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from e2cfl.runtime.common.app.code import AppCode
 from e2cfl.runtime.common.app.run_config import flattened, typed_like
 from e2cfl.runtime.common.errors import RunError
 from e2cfl.scenario.problems import short_path
+from e2cfl.system.files import Withheld
 
 _REFERENCE = re.compile(r"[\w.-]+:[\w.]+")
 _SOURCE_FOLDERS = (".", "src")
@@ -37,6 +38,11 @@ class App:
     """The variables that it must be given, wherever it runs."""
     public_files: tuple[str, ...] = ()
     """Patterns of files that only look as if they held credentials."""
+    withheld: Withheld = field(default_factory=Withheld)
+    """The clients' own data, on its way to hosts."""
+
+    def withholds(self, path: Path) -> bool:
+        return self.folder / path in self.withheld
 
     @property
     def sources(self) -> dict[Path, str]:

@@ -8,7 +8,9 @@ import json
 import os
 import secrets
 import tarfile
+from collections.abc import Callable
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 from e2cfl.flower.app import App
@@ -33,7 +35,12 @@ def describe_app(app: App, code: AppCode, contents: object) -> dict[str, Any]:
 
 
 def write_bundle(
-    federation: Federation, app: App, code: AppCode, environment: object, variables: dict[str, str]
+    federation: Federation,
+    app: App,
+    code: AppCode,
+    environment: object,
+    variables: dict[str, str],
+    is_withheld: Callable[[Path], bool],
 ) -> None:
     authority = Authority(private_folder(federation.site.private_folder) / "authority.pem")
     authority.issue(federation.certificate, federation.address)
@@ -42,7 +49,7 @@ def write_bundle(
     sources = {
         f"app/{file.relative_to(app.folder)}": file
         for file in files_in(app.folder, with_empty_folders=True)
-        if not (wheels and file.suffix == ".whl")
+        if not (wheels and file.suffix == ".whl") and not is_withheld(file.relative_to(app.folder))
     }
     contents = [{name: file_digest(file) for name, file in sources.items() if file.is_file()}, environment]
     description = describe_app(app, replace(code, folder="app"), contents)

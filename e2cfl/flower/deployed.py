@@ -1,12 +1,14 @@
 """A deployment's federations: which there are, and how each ran."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from pydantic import ValidationError
 
 from e2cfl.deployment.journal import Journal
 from e2cfl.flower.federation import Federation, Site, federations_of
-from e2cfl.results.manifest import FederationEntry, Manifest
+from e2cfl.results.manifest import ClientDataEntry, FederationEntry, Manifest
+from e2cfl.runtime.common.files import read
 from e2cfl.runtime.protocol import Event, Noted, RoundAbandoned
 from e2cfl.scenario.machines import DEFAULT_PROVIDER
 from e2cfl.workflow.groupings import ResolvedEntry
@@ -44,6 +46,7 @@ def note_in_manifest(federations: Sequence[Federation], run: RunVariables, manif
                 text = note.text if host == federation.server.name else f"{host}: {note.text}"
                 (warnings if note.is_warning else manifest.notes).append(text)
             notes.unlink()
+        _note_client_data(folder, federation.entry.number, run.app_conf, manifest)
         file = folder / "federation.json"
         try:
             ran = FederationEntry.model_validate_json(file.read_bytes())
@@ -55,3 +58,13 @@ def note_in_manifest(federations: Sequence[Federation], run: RunVariables, manif
             each for each in manifest.federations if (each.entry, each.app_conf) != (ran.entry, ran.app_conf)
         ]
         manifest.federations = [*others, ran]
+
+
+def _note_client_data(folder: Path, entry: int, app_conf: str | None, manifest: Manifest) -> None:
+    for file in sorted(folder.glob("data-*.json")):
+        place = {"host": file.stem.removeprefix("data-"), "entry": entry, "app_conf": app_conf}
+        others = [each for each in manifest.client_data if each.model_dump(include=set(place)) != place]
+        manifest.client_data = others + [
+            ClientDataEntry.model_validate(each | place) for each in read(file).get("data", ())
+        ]
+        file.unlink()

@@ -48,6 +48,8 @@ class Federation:
     """Names this launch on the server, so that an earlier run's checkpoint is not taken for its own."""
     devices: Mapping[str, Any] = field(default_factory=dict)
     """As `describe_devices` gives them, by the name of each member."""
+    node_configs: str | None = None
+    """A digest of the clients' own settings, if they have any."""
 
     @property
     def members(self) -> list[Member]:
@@ -94,6 +96,9 @@ class Federation:
 
     def installation_file(self, member: str) -> Path:
         return self.site.private_folder / f"installation-{self.entry.number}-{member}.json"
+
+    def node_configs_file(self, member: str) -> Path:
+        return self.site.private_folder / f"node-configs-{self.entry.number}-{member}.json"
 
     def home(self, member: Member) -> str:
         # Not in the home folder, which Grid'5000's nodes share.

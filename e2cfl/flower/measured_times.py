@@ -1,4 +1,4 @@
-"""Joins the times that a federation's server and clients noted into clients.csv."""
+"""Joins the times that a federation's server and clients noted into clients.csv and calibration.json."""
 
 import json
 from collections.abc import Iterator
@@ -6,9 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from e2cfl.flower.calibration import Measured, calibration_of
+from e2cfl.results.calibration import CALIBRATION, Calibration
 from e2cfl.runtime.common.formats.client_table import (
     CLIENT_TIMES,
     DEVICES,
+    SERVER_LOAD,
     SERVER_TIMES,
     ClientRow,
     read_devices,
@@ -18,10 +21,10 @@ from e2cfl.runtime.common.formats.client_table import (
 Notes = dict[str, Any]
 
 
-def write_client_table(folder: Path) -> None:
-    """Replace the notes in a results folder's `flower/` by the table."""
+def write_client_table(folder: Path, is_rehearsal: bool = False) -> Calibration | None:
+    """Replace the notes in a results folder's `flower/` by the table and the calibration."""
     if not ((folder / SERVER_TIMES).exists() and (folder / DEVICES).exists()):
-        return
+        return None
     parts = sorted(folder.glob(CLIENT_TIMES.format("*")))
     of_clients: dict[tuple[int, float], list[Notes]] = {}
     partitions: dict[int, int] = {}
@@ -36,14 +39,19 @@ def write_client_table(folder: Path) -> None:
     # A message is noted when it is sent, and again when its outcome is known.
     messages = {(each["node"], each["created"], each["sent"]): each for each in _lines(folder / SERVER_TIMES)}
     end = max((float(each.get("heard") or each["sent"]) for each in messages.values()), default=0)
-    devices = read_devices(folder)
+    devices, answered = read_devices(folder), []
     with writing_clients(folder, devices) as table:
         for (node, created, _), server in messages.items():
             client = partitions.get(node)
             own = of_clients[node, created].pop(0) if of_clients.get((node, created)) else {}
-            table.add(_row(server, own, client, "" if client is None else devices[client].kind, end))
-    for part in (*parts, folder / SERVER_TIMES):
-        part.unlink()
+            table.add(row := _row(server, own, client, "" if client is None else devices[client].kind, end))
+            answered += [Measured(row, server.get("examples"), own)] if "own_seconds" in own else []
+    totals = list(_lines(folder / SERVER_LOAD)) if (folder / SERVER_LOAD).exists() else []
+    if calibration := calibration_of(answered, totals, is_rehearsal):
+        (folder / CALIBRATION).write_text(calibration.model_dump_json(indent=1) + "\n")
+    for part in (*parts, folder / SERVER_TIMES, folder / SERVER_LOAD):
+        part.unlink(missing_ok=True)
+    return calibration
 
 
 def _row(server: Notes, own: Notes, client: int | None, device: str, end: float) -> ClientRow:

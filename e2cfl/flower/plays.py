@@ -8,7 +8,14 @@ from e2cfl.flower.federation import Federation, federations_of
 from e2cfl.flower.runtime_files import runtime_digest
 from e2cfl.runtime.common.app.run_config import as_text
 from e2cfl.runtime.common.installing.orders import InstallOrder
-from e2cfl.runtime.protocol import ClientsOrder, CollectOrder, FederationOrder, ServerOrder, SurveyOrder
+from e2cfl.runtime.protocol import (
+    ClientsOrder,
+    CollectOrder,
+    DataOrder,
+    FederationOrder,
+    ServerOrder,
+    SurveyOrder,
+)
 from e2cfl.scenario.workflow import Phase, Task
 from e2cfl.system.files import file_digest
 from e2cfl.workflow.expansion import ROLE, Connection, Expansion, GeneratedPlay, with_role
@@ -146,6 +153,7 @@ def _orders(federation: Federation) -> dict[str, Any]:
         warm=settings.warm,
         tunnel=federation.site.has_other_users,
         join_timeout=settings.join_timeout,
+        node_configs=federation.node_configs,
     )
     survey = SurveyOrder(
         is_client=_filled(_ON_CLIENTS),
@@ -203,6 +211,7 @@ def _start(federation: Federation) -> list[Task]:
         *([send_devices] if federation.devices_file else []),
         _control("Count the GPUs and make the SuperNodes' keys", "survey", "flower_survey_order")
         | {"register": "flower_survey"},
+        *(_own_data(federation) if federation.node_configs else []),
         _control("Load the SuperLink", "start-server", "flower_server_order")
         | {"register": "flower_start", "when": _ON_SERVER},
         _control("Load the SuperNodes", "start-clients", "flower_clients_order") | {"when": _ON_CLIENTS},
@@ -210,6 +219,21 @@ def _start(federation: Federation) -> list[Task]:
         | {"when": [_ON_SERVER, f"not {_IS_ATTACHED}"]},
         _step(_control("Start the SuperNodes", "join")) | {"when": [_ON_CLIENTS, f"not {_IS_ATTACHED}"]},
     ]
+
+
+def _own_data(federation: Federation) -> list[Task]:
+    files = {each.name: literal(federation.node_configs_file(each.name)) for each in federation.clients}
+    copy = {"src": "{{ flower_files[inventory_hostname] }}", "dest": "{{ flower_home }}/node-configs.json"}
+    order = DataOrder(host=_filled("inventory_hostname"), counts=_filled(_COUNTS))
+    tasks: list[Task] = [
+        {"name": "Send the clients' settings", "ansible.builtin.copy": copy | {"mode": "0600"}}
+        | {"vars": {"flower_files": files}, "diff": False},
+        _step(
+            _control("Check the clients' data", "check-data", "flower_order")
+            | {"vars": {"flower_order": vars(order)}}
+        ),
+    ]
+    return [task | {"when": _ON_CLIENTS} for task in tasks]
 
 
 def _judge() -> list[Task]:

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from e2cfl.errors import counted, listing
 from e2cfl.flower.devices import describe_devices
 from e2cfl.flower.from_scenario import clients_per_host, only_entry
 from e2cfl.network.rules import LinkResolver, Shape
+from e2cfl.runtime.common.devices import copied_hosts
 from e2cfl.scenario.load import Scenario
-from e2cfl.scenario.machines import DEFAULT_PROVIDER
+from e2cfl.scenario.machines import Machine
 from e2cfl.scenario.problems import InvalidScenario, raise_on_errors
 
 
-def simulated_hosts(scenario: Scenario, app_conf: str | None) -> dict[str, Any]:
+def simulated_hosts(scenario: Scenario, app_conf: str | None, clients: int) -> dict[str, Any]:
     """Return each host's kind of device and its links to and from the server."""
     entry, networks = only_entry(scenario), scenario.roots["network"] / "networks"
     assert entry.section.flower
@@ -30,30 +30,43 @@ def simulated_hosts(scenario: Scenario, app_conf: str | None) -> dict[str, Any]:
         [machine.name for machine in scenario.machines],
         lambda selector: (machine.name for machine in scenario.selection.machines(selector)),
     )
-    # The limits on the number of links are the kernel's.
-    raise_on_errors(each for each in resolver.problems(networks) if each.code != "too-many-links")
-    links, devices = resolver.links_of(servers[0].name), describe_devices(scenario, machines, app_conf)
+    # These limits are the kernel's.
+    raise_on_errors(
+        each for each in resolver.problems(networks) if each.code not in ("too-many-links", "unshareable")
+    )
+    links, devices = (
+        resolver.links_of(servers[0].name),
+        describe_devices(scenario, machines, app_conf, clients),
+    )
     hosts = []
     for name, kind in devices["hosts"].items():
         down, up = (links.get(pair, Shape()) for pair in ((servers[0].name, name), (name, servers[0].name)))
         if 100 in (down.loss_percent, up.loss_percent):
             message, hint = f"{name} loses every packet, so it could never join", "write a `loss` under 100%"
             raise InvalidScenario([networks.error("bad-value", message, hint, of_key=True)])
-        hosts.append({"kind": kind, "down": asdict(down), "up": asdict(up)})
-    has_links = any(each[side] != asdict(Shape()) for each in hosts for side in ("down", "up"))
+        hosts.append({"kind": kind, "down": _described(down), "up": _described(up)})
+    has_links = any(each[side] != _described(Shape()) for each in hosts for side in ("down", "up"))
     return {
         "kinds": devices["kinds"],
         "hosts": hosts,
         "clients_per_host": clients_per_host(entry),
-        "backs_off": not (all(each.provider == DEFAULT_PROVIDER for each in machines) and _uses_bbr()),
+        "tcp": scenario.tcp,
+        "costs": entry.section.flower.message_costs.model_dump(),
         "is_uneven": has_links or any(devices["kinds"].values()),
     }
 
 
-def _uses_bbr() -> bool:
-    """Local hosts have this machine's TCP."""
-    file = Path("/proc/sys/net/ipv4/tcp_congestion_control")
-    return file.exists() and file.read_text().startswith("bbr")
+def _described(shape: Shape) -> dict[str, Any]:
+    return {key: value for key, value in asdict(shape).items() if value != ""}
+
+
+def simulated_machines(scenario: Scenario, clients: int) -> list[Machine]:
+    """Return the host of which each client's is a copy."""
+    entry = only_entry(scenario)
+    assert entry.section.flower
+    machines, per_host = scenario.selection.machines(entry.section.flower.clients), clients_per_host(entry)
+    places = copied_hosts(len(machines), per_host, clients)
+    return [machines[places[client // per_host]] for client in range(clients)]
 
 
 def left_out(scenario: Scenario, app_conf: str | None) -> list[str]:

@@ -18,7 +18,7 @@ from e2cfl.flower.federation import Federation
 from e2cfl.flower.releases import OLDEST_DEPLOYED, import_hint
 from e2cfl.flower.secrets import note_sent_secrets, secrets_of, without_credentials
 from e2cfl.progress import Progress
-from e2cfl.system.files import private_folder, write_atomically
+from e2cfl.system.files import Withheld, private_folder, write_atomically
 from e2cfl.system.parallel import in_parallel
 
 _SURVEY_SECONDS = 300
@@ -30,18 +30,22 @@ def stage(
     journal: Journal,
     artifacts_dir: Path,
     copy_of: Callable[[Path], Path],
+    withheld: Withheld,
     results_dir: Path,
     progress: Progress,
     locked_by: Path | None,
 ) -> None:
     """Write the files that the prepare phase sends: the bundle, and each host's order of installation."""
     for federation in federations:
-        settings, app = federation.settings, app_of(federation.settings, artifacts_dir)
+        settings, app = (
+            federation.settings,
+            replace(app_of(federation.settings, artifacts_dir), withheld=withheld),
+        )
         private_folder(federation.site.private_folder)
         if settings.python:
             code, libraries = app.code(), [settings.python]
         else:
-            resolver = resolver_of(federation.entry, artifacts_dir, progress)
+            resolver = replace(resolver_of(federation.entry, artifacts_dir, progress), app=app)
             if locked_by and (kept := locked_by / federation.subfolder / "flower" / LOCK_NAME).exists():
                 resolver = replace(resolver, kept=kept.parent)
             with progress.step("Checking what the hosts need for the app"):
@@ -53,7 +57,9 @@ def stage(
             planned.keep(results_dir / federation.subfolder / "flower")
         note_sent_secrets(app, [settings.run_config, dict(federation.overrides)], journal.state)
         with without_credentials(app, copy_of(app.folder), progress) as folder:
-            write_bundle(federation, replace(app, folder=folder), code, libraries, secrets_of(app))
+            write_bundle(
+                federation, replace(app, folder=folder), code, libraries, secrets_of(app), app.withholds
+            )
         with journal.editing() as record:
             for member in federation.members:
                 known = record.host_folders.get(member.host.name, [])

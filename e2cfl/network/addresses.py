@@ -18,6 +18,7 @@ command -v tc >/dev/null || { echo "tc is not installed" >&2; exit 1; }
 echo "ssh $SSH_CONNECTION"
 if unshare --net tc qdisc add dev lo root netem 2>/dev/null; then echo "has netem"; fi
 if command -v nft >/dev/null; then echo "has nft"; fi
+echo "tcp $(cat /proc/sys/net/ipv4/tcp_congestion_control)"
 ip -o address show scope global && ip -o link show && tc qdisc show
 """
 
@@ -26,6 +27,7 @@ ip -o address show scope global && ip -o link show && tc qdisc show
 class Survey:
     has_netem: bool
     has_nft: bool
+    tcp: str
     addresses: tuple[str, ...]
     ssh_client: str  # where the controller's SSH seems to come from: itself, or the last jump host
     ssh_port: int
@@ -42,6 +44,7 @@ def survey(journal: Journal, name: str) -> Survey:
     return Survey(
         has_netem="has netem" in output.splitlines(),
         has_nft="has nft" in output.splitlines(),
+        tcp="".join(re.findall(r"(?m)^tcp (\S+)$", output)),
         addresses=tuple(map(plain, re.findall(r"(?m)^\d+: \S+\s+inet6? ([0-9a-f.:]+)", output))),
         ssh_client=plain(ssh[1]) if ssh else "",
         ssh_port=int(ssh[2]) if ssh else 22,

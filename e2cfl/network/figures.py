@@ -23,7 +23,7 @@ def entries_of(links: Mapping[Pair, Shape], app_conf: str | None) -> list[LinkEn
     for (source, destination), shape in links.items():
         round_trip_ms = shape.delay_ms + links.get((destination, source), Shape()).delay_ms
         qualities = vars(shape) | {"round_trip_ms": round_trip_ms}
-        asked = Asked(**{name: value or None for name, value in qualities.items()})
+        asked = Asked.model_validate({name: value or None for name, value in qualities.items()})
         entries.append(LinkEntry(app_conf=app_conf, src=source, dst=destination, asked=asked))
     return entries
 
@@ -48,7 +48,7 @@ def table(entries: Sequence[LinkEntry]) -> str:
     for entry in sample:
         asked = entry.asked
         figures = _figures(asked.bits_per_second, asked.round_trip_ms, asked.loss_percent)
-        rows.append((f"{entry.src} → {entry.dst}", "asked", *figures))
+        rows.append((f"{entry.src} → {entry.dst}", "shared" if asked.shared else "asked", *figures))
         for each in entry.measured:
             figures = _figures(each.bits_per_second, each.round_trip_ms, each.loss_percent)
             rows.append(("", f"IP{each.family[2:]}", *figures))

@@ -114,13 +114,20 @@ def _waves(flows: list[Flow]) -> Iterator[list[Flow]]:
     while flows:
         wave, rest = flows[:1], []
         for flow in flows[1:]:
-            is_free = all(flow.hosts != other.hosts for other in wave)
+            is_free = all(flow.hosts != other.hosts and not _share_a_rate(flow, other) for other in wave)
             if is_free and sum(each.rate for each in (*wave, flow)) <= _TOGETHER_BITS_PER_SECOND:
                 wave.append(flow)
             else:
                 rest.append(flow)
         yield wave
         flows = rest
+
+
+def _share_a_rate(one: Flow, other: Flow) -> bool:
+    return any(
+        own.shared and own.shared in (other.link.asked.shared, other.back.shared)
+        for own in (one.link.asked, one.back)
+    )
 
 
 def _throughputs(probes: Probes, flows: list[Flow], effort: int) -> list[str | None]:

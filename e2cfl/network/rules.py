@@ -4,9 +4,10 @@ Sets of hosts are the bits of an integer, so that `validate` never walks through
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, reduce
 from itertools import groupby
+from operator import or_
 
 from e2cfl.scenario.document import Where
 from e2cfl.scenario.network import LinkRule, bits_per_second, milliseconds, percent
@@ -27,6 +28,8 @@ class Shape:
     delay_ms: float = 0
     jitter_ms: float = 0
     loss_percent: float = 0
+    shared: str = ""
+    """Pairs with the same name here have `bits_per_second` between them."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,9 @@ class LinkResolver:
         self._mask = cache(lambda selector: sum(bit_of[name] for name in set(select(selector))))
         self._won: list[tuple[int, int, Shape]] = []
         self._ties: dict[tuple[int, int], Pair] = {}
-        self._settle(sorted(self._claims(rules), key=lambda claim: (claim.rank, claim.number)))
+        claims = sorted(self._claims(rules), key=lambda claim: (claim.rank, claim.number))
+        self._sharing_rules = {claim.shape.shared: claim.number for claim in claims if claim.shape.shared}
+        self._settle(claims)
 
     def links(self) -> dict[Pair, Shape]:
         """Return the shaped links, in the hosts' order. Ask for `problems` first."""
@@ -80,6 +85,7 @@ class LinkResolver:
             message = f"this rule and the one on line {line} both shape {source} to {destination}"
             hint = "they cover as many pairs, so neither wins: narrow one, or give them different app_confs"
             yield (networks / second).error("tied-rules", message, hint)
+        yield from self._sharing_problems(networks)
         counts = [0] * len(self._hosts)
         for place, mask, _ in self._won:
             counts[place] += mask.bit_count()
@@ -92,6 +98,15 @@ class LinkResolver:
             busiest = self._hosts[counts.index(most)]
             message = f"{rules} shape {most:,} links from {busiest}, and the limit is {MAX_DESTINATIONS:,}"
             yield networks.error("too-many-links", message, hint, of_key=True)
+
+    def _sharing_problems(self, networks: Where) -> Iterator[Problem]:
+        """One queue must see all the packets, so they must all leave one host, or all reach one."""
+        for name, number in self._sharing_rules.items():
+            ends = [(source, mask) for source, mask, shape in self._won if shape.shared == name]
+            if len(ends) > 1 and reduce(or_, (mask for _, mask in ends)).bit_count() > 1:
+                message = "this shared link has several hosts at both ends, which can only be simulated"
+                hint = "name one host as `src` or as `dst`, such as the server"
+                yield (networks / number / "shared").warning("unshareable", message, hint).stopping_deploy()
 
     def _claims(self, rules: Sequence[LinkRule]) -> Iterator[_Claim]:
         holding = [
@@ -115,9 +130,13 @@ class LinkResolver:
                 )
                 src, dst = self._mask(rule.src), self._mask(rule.dst)
                 pairs = src.bit_count() * dst.bit_count()
-                yield _Claim((not rule.app_conf, False, pairs, False), number, src, dst, shape)
+                forth, back = (
+                    replace(shape, shared=f"rule {number + 1}{way}" if rule.shared else "")
+                    for way in ("", ", back")
+                )
+                yield _Claim((not rule.app_conf, False, pairs, False), number, src, dst, forth)
                 if rule.symmetric:
-                    yield _Claim((not rule.app_conf, False, pairs, True), number, dst, src, shape)
+                    yield _Claim((not rule.app_conf, False, pairs, True), number, dst, src, back)
 
     def _settle(self, claims: list[_Claim]) -> None:
         # A host's traffic to itself is no link.

@@ -1,16 +1,18 @@
 """Putting link rules on hosts: all of them, or none."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.shaping import remove_rules, run_as_root
-from e2cfl.errors import E2cflError
+from e2cfl.errors import E2cflError, listing
 from e2cfl.network.addresses import Addresses, devices_towards, survey
-from e2cfl.network.commands import OUR_DEVICES, IncomingLink, OutgoingLink, scripts_for
+from e2cfl.network.commands import OUR_DEVICES, IncomingLink, QueuedLink, scripts_for
 from e2cfl.network.rules import Pair, Shape
 from e2cfl.progress import Progress
 from e2cfl.providers.base import ExternalDelay
+from e2cfl.scenario.machines import DEFAULT_PROVIDER
 from e2cfl.system import interrupts
 from e2cfl.system.parallel import in_parallel
 
@@ -19,27 +21,29 @@ Links = Mapping[Pair, Shape]
 
 @dataclass
 class _Work:
-    outgoing: dict[str, list[OutgoingLink]] = field(default_factory=dict)
+    queued: dict[str, list[QueuedLink]] = field(default_factory=dict)
     incoming: dict[str, list[IncomingLink]] = field(default_factory=dict)
     external_delays: dict[str, list[ExternalDelay]] = field(default_factory=dict)  # by provider
 
 
-def apply_rules(links: Links, later: Sequence[Links], journal: Journal, progress: Progress) -> None:
+def apply_rules(links: Links, later: Sequence[Links], tcp: str, journal: Journal, progress: Progress) -> None:
     """Apply the rules on hosts that have none. The `later` ones are only checked."""
     record = journal.record
     with interrupts.allowed():
         ends = _LinkEnds([pair for each in (links, *later) for pair in each], journal, progress)
         work = ends.assign(links)
+        routes = ends.tcp_routes(links, tcp)
         for each in later:
             ends.assign(each)
     scripts = {
         name: scripts_for(
             record.label.deployment,
-            work.outgoing.get(name, ()),
+            work.queued.get(name, ()),
             work.incoming.get(name, ()),
             ends.surveys[name].hooks,
+            routes.get(name, ()),
         )
-        for name in work.outgoing | work.incoming
+        for name in [*work.queued, *work.incoming, *routes]
     }
     with journal.editing():
         record.shaping.undo = {name: each.undo for name, each in scripts.items()}
@@ -71,16 +75,29 @@ class _LinkEnds:
         wanted: dict[str, set[str]] = {}
         for source, destination in pairs:
             wanted.setdefault(source, set()).update(self._addresses.of(destination, source))
+            # The way back matters only to some rules, which then tell why there is none.
+            with suppress(E2cflError):
+                wanted.setdefault(destination, set()).update(self._addresses.of(source, destination))
         routes = in_parallel(lambda name: devices_towards(journal, name, wanted[name]), wanted)
         self._routes = dict(zip(wanted, routes, strict=True))
 
     def assign(self, links: Links) -> _Work:
         """Decide where each rule is applied, and raise if one cannot be honoured."""
-        work = _Work()
+        work, senders = _Work(), dict[str, set[str]]()
+        for (source, _), shape in links.items():
+            senders.setdefault(shape.shared, set()).add(source)
         for (source, destination), shape in links.items():
             devices = self._devices(source, destination)
             spared = self._addresses.controller_ports(source, destination)
             round_trip_ms = shape.delay_ms + links.get((destination, source), Shape()).delay_ms
+            if shape.shared and len(senders[shape.shared]) > 1:
+                rate = Shape(shape.bits_per_second, shared=shape.shared)
+                back = self._devices(destination, source)
+                arriving = QueuedLink(
+                    back, self._mtu(destination, back), rate, round_trip_ms, spared, "ingress"
+                )
+                work.queued.setdefault(destination, []).append(arriving)
+                shape = replace(shape, bits_per_second=0, shared="")
             if not self.surveys[source].has_netem:
                 if shape.delay_ms:
                     delay = ExternalDelay(source, tuple(devices), shape.delay_ms, shape.jitter_ms)
@@ -90,14 +107,28 @@ class _LinkEnds:
                     work.incoming.setdefault(destination, []).append(link)
                 shape = replace(shape, delay_ms=0, jitter_ms=0, loss_percent=0)
             if shape != Shape():
-                self._check_hooks(source, devices)
-                mtu = max(self.surveys[source].mtus[device] for device in devices.values())
-                work.outgoing.setdefault(source, []).append(
-                    OutgoingLink(devices, mtu, shape, round_trip_ms, spared)
+                work.queued.setdefault(source, []).append(
+                    QueuedLink(devices, self._mtu(source, devices), shape, round_trip_ms, spared)
                 )
         for name, delays in work.external_delays.items():
             self._journal.provider(name, self._progress).check_external_delays(delays)
         return work
+
+    def tcp_routes(self, links: Links, tcp: str) -> dict[str, list[tuple[str, str, str]]]:
+        """Local hosts would have this machine's TCP. Other hosts' routes are not ours to change."""
+        routes, others = {}, []
+        for name in dict.fromkeys(name for pair in links for name in pair if self.surveys[name].tcp != tcp):
+            if self._addresses.provider[name] != DEFAULT_PROVIDER:
+                others.append(f"{name} ({self.surveys[name].tcp})")
+                continue
+            peers = [each for each in self.surveys if self._addresses.provider[each] == DEFAULT_PROVIDER]
+            local = self._routes.get(name, {}).keys() & {
+                one for each in peers for one in self.surveys[each].addresses
+            }
+            routes[name] = [(address, self._routes[name][address], tcp) for address in sorted(local)]
+        if others:
+            self._progress.warn(f"a simulation takes `tcp` to be {tcp}, unlike that of {listing(others, 3)}")
+        return routes
 
     def _devices(self, source: str, destination: str) -> dict[str, str]:
         addresses, routes = self._addresses.of(destination, source), self._routes[source]
@@ -112,8 +143,10 @@ class _LinkEnds:
             raise E2cflError(message, f"install nftables on {destination}")
         return self._addresses.of(source, destination)
 
-    def _check_hooks(self, source: str, devices: Mapping[str, str]) -> None:
+    def _mtu(self, source: str, devices: Mapping[str, str]) -> int:
+        """Return the devices' largest, unless they cannot take our filters."""
         for device in devices.values():
             if self.surveys[source].hooks.get(device) == "ingress":
                 message = f"{device} of {source} has an `ingress` qdisc, in the place that link rules need"
                 raise E2cflError(message, "move its filters to a `clsact` qdisc, which e2cfl shares")
+        return max(self.surveys[source].mtus[device] for device in devices.values())

@@ -15,6 +15,7 @@ from e2cfl.reporting.sections.clients import clients
 from e2cfl.reporting.sections.learning import learning
 from e2cfl.reporting.sections.network import network
 from e2cfl.reporting.sections.prediction import prediction
+from e2cfl.reporting.sections.round_parts import round_parts
 from e2cfl.reporting.sections.timing import timing
 from e2cfl.reporting.text import writable
 from e2cfl.results.run import Run
@@ -72,6 +73,15 @@ def _templates() -> Environment:
 
 
 def _sections(run: DetailedRun) -> list[Section]:
-    makers = (clients, network, timing, resources.workers, resources.hosts, resources.gpus, resources.energy)
+    makers = (
+        round_parts,
+        clients,
+        network,
+        timing,
+        resources.workers,
+        resources.hosts,
+        resources.gpus,
+        resources.energy,
+    )
     settings = Section("How it was run", tables=[overview.provenance(run)])
     return [section for make in makers if (section := make(run))] + [settings]

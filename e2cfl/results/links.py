@@ -15,6 +15,8 @@ class Asked(BaseModel):
     delay_ms: float | None = None
     jitter_ms: float | None = None
     loss_percent: float | None = None
+    shared: str | None = None
+    """The links with the same name here have that rate between them."""
     round_trip_ms: float | None = None
     """The delays of both directions together."""
 

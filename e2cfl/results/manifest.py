@@ -108,6 +108,19 @@ class FederationEntry(BaseModel):
     hardware: dict[str, dict[str, Any]] = {}
 
 
+class ClientDataEntry(BaseModel):
+    """A file or a folder of one client, as it was where that client ran."""
+
+    client: int
+    path: str
+    sha256: str
+    files: int
+    bytes: int
+    host: str | None = None
+    entry: int | None = None
+    app_conf: str | None = None
+
+
 class GitState(BaseModel):
     commit: str
     dirty: bool
@@ -167,6 +180,7 @@ class Manifest(BaseModel):
     saw_reads: bool = False
     data: dict[str, str] = {}
     """A digest of the sizes and dates under each outside path that a setting or the code names."""
+    client_data: list[ClientDataEntry] = []
     unrecorded_failures: int = 0
     """The replies that failed in a round which the run's own failure cut short."""
     metrics: dict[str, tuple[int, str]] | None = None

@@ -9,9 +9,11 @@ from itertools import accumulate
 from typing import Any
 
 from e2cfl.errors import E2cflError, counted
+from e2cfl.results.calibration import was_short_of_cpu
 from e2cfl.results.rounds import Metric, Round, Training, is_detail, metric_name, metrics_in
 from e2cfl.results.scoring import Scorer, minimizes_by, named_metric, scorer_for
 from e2cfl.results.sweep import Goal
+from e2cfl.runtime.common.formats.round_parts import ROUND_PARTS
 from e2cfl.scenario.score import LAST_ROUND
 
 _METRICS_SHOWN = 2
@@ -180,6 +182,21 @@ class Table:
         if self.metrics and self.minimizes is None:
             warnings.append(
                 f"No target is set for {self.metrics[0][1]}, since no `direction` says which way is better."
+            )
+        return warnings + self._time_warnings()
+
+    def _time_warnings(self) -> list[str]:
+        warnings, virtual = [], [each for each in self.trainings if each.is_virtual]
+        # Release 0.1 did not write that file.
+        earlier = sum(not (each.folder / "flower" / ROUND_PARTS).exists() for each in virtual)
+        if 0 < earlier < len(virtual):
+            warnings.append(
+                f"{earlier} of these runs have the virtual times of release 0.1, whose server was slower, "
+                "so they cannot be compared with the others. Run the study in a new folder."
+            )
+        if crowded := sum(was_short_of_cpu(each.folder) for each in self.trainings):
+            warnings.append(
+                f"The times of {counted(crowded, 'rehearsal')} measure a machine that was short of CPU."
             )
         return warnings
 

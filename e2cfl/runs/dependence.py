@@ -80,6 +80,8 @@ def have_same_files(one: Manifest, other: Manifest) -> bool:
     hashes = [{(each.root, each.path): each.sha256 for each in own} for own in inputs]
     read = {(each.root, each.path) for own in inputs for each in own if _was_read(each)}
     has_same_data = all(other.data.get(path, own) == own for path, own in one.data.items())
+    of_clients = [{(each.client, each.path): each.sha256 for each in own.client_data} for own in (one, other)]
+    has_same_data &= all(of_clients[1].get(key, own) == own for key, own in of_clients[0].items())
     return has_same_data and all(hashes[0].get(key) == hashes[1].get(key) for key in read)
 
 

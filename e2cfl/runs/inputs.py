@@ -5,6 +5,7 @@ import os
 import shlex
 import subprocess
 import time
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,7 +38,9 @@ class InputFile:
     is_private: bool = False
 
 
-def read_inputs(scenario: Scenario | None, artifacts_dir: Path) -> list[InputFile]:
+def read_inputs(
+    scenario: Scenario | None, artifacts_dir: Path, withheld: Container[Path] = ()
+) -> list[InputFile]:
     """Hash every file, and read those that are small and not private: the code first, and then by size."""
     roots: dict[Root, Path] = {"scenario": scenario.folder} if scenario else {}
     roots["artifacts"] = artifacts_dir
@@ -73,9 +76,10 @@ def read_inputs(scenario: Scenario | None, artifacts_dir: Path) -> list[InputFil
     }
     for each in sorted(inputs, key=lambda each: (each.file.suffix != ".py", each.size)):
         entry, is_small = each.entry, each.size <= min(LARGEST_COPY_BYTES, room)
-        each.is_private = entry.is_private = each.file in private
-        is_withheld = each.is_private and not is_source(each.file)
-        if entry.sha256 and "\\" not in entry.path and is_small and not is_withheld:
+        entry.is_private = each.file in private
+        each.is_private = entry.is_private or each.file in withheld
+        is_kept = each.file not in withheld and (not entry.is_private or is_source(each.file))
+        if entry.sha256 and "\\" not in entry.path and is_small and is_kept:
             kept_as = each.file.name if each.file in own else f"{entry.root}/{entry.path}"
             entry.copied_to, each.kept, room = f"inputs/{kept_as}", each.file.read_bytes(), room - each.size
     return sorted(inputs, key=lambda each: (each.entry.root != "scenario", each.entry.path))

@@ -14,6 +14,8 @@ from e2cfl.runs.libraries import kept_libraries, named_libraries
 from e2cfl.runs.resolve import Request
 from e2cfl.runs.spec import RunSpec, settings_of, simulated_settings, within
 from e2cfl.runtime.common import files
+from e2cfl.runtime.common.formats.packed_traces import Periods, pack
+from e2cfl.scenario.flower import MessageCosts
 from e2cfl.scenario.simulation import SimulateSection
 from e2cfl.scenario.study import Place, Settings
 from e2cfl.system.files import digest
@@ -21,6 +23,12 @@ from e2cfl.system.masking import MASK, current_secrets, unmasked
 
 NAME_ONE = "name a results folder, such as `simulate` or `deploy` prints"
 _OPTIONS_OF_0_1 = {"client_seconds": "client_timeout", "worker_bytes": "worker_memory"}
+_COSTS_OF_0_1 = {
+    "server": 0.037,
+    "server_per_megabyte": 0.00003,
+    "client": 0.036,
+    "client_per_megabyte": 0.012,
+}
 
 
 def recorded_request(folder: Path, manifest: Manifest) -> Request:
@@ -32,23 +40,51 @@ def recorded_request(folder: Path, manifest: Manifest) -> Request:
     if simulation := manifest.simulation:
         options = {_OPTIONS_OF_0_1.get(key, key): value for key, value in simulation.options.items()}
         options = {key: options[key] for key in options.keys() & SimulateSection.model_fields.keys()}
-        options |= {"single_process": False, "pdb": False}
+        options |= {"single_process": False, "pdb": False, "calibration": None, "node_config": None}
         options["gpus"] = "none" if options.get("gpus") == [] else options.get("gpus")
         options["address"] = None if options.get("run_on") else options.get("address")
         if trial.settings is None and options.get("quorum") == 1:
             # In release 0.1 that was the default.
             options["quorum"] = None
         overrides = within("run_config", simulation.run_config) | {"clients": simulation.clients}
-        hosts = files.read(folder / "flower" / "order.json").get("scenario")
+        order = files.read(folder / "flower" / "order.json")
         section = SimulateSection.model_validate(options)
         request = replace(
-            request, place="simulate", seed=simulation.seed, simulate=section, virtual_hosts=hosts
+            request,
+            place="simulate",
+            seed=simulation.seed,
+            simulate=section,
+            virtual_hosts=_upgraded(order.get("scenario"), simulation.clients),
+            node_configs=_unmasked(order.get("node_configs")),
+            client_files=order.get("client_files"),
         )
     overrides = {
         key: unmasked(value) if isinstance(value, str) else value for key, value in overrides.items()
     }
     # A secret that is not known here falls back to the app's default, which may be the very same.
     return replace(request, overrides={key: each for key, each in overrides.items() if MASK not in str(each)})
+
+
+def _upgraded(hosts: dict[str, Any] | None, clients: int) -> dict[str, Any] | None:
+    """Say in today's terms what release 0.1 took for granted."""
+    if not hosts or "costs" in hosts:
+        return hosts
+    for kind in hosts["kinds"].values():
+        if traces := (kind or {}).get("availability", {}).get("traces"):
+            length = max(end for periods in traces for _, end in periods)
+            kind["availability"] = pack(
+                Periods([start for start, _ in each], [end for _, end in each], length)
+                for each in traces[:clients]
+            )
+    tcp = "cubic" if hosts.pop("backs_off") else "bbr"
+    return hosts | {"tcp": tcp, "costs": _COSTS_OF_0_1}
+
+
+def _unmasked(configs: list[dict[str, Any]] | None) -> list[dict[str, Any]] | None:
+    return configs and [
+        {key: unmasked(value) if isinstance(value, str) else value for key, value in each.items()}
+        for each in configs
+    ]
 
 
 def recorded_app_confs(manifest: Manifest) -> tuple[str, ...]:
@@ -66,7 +102,10 @@ def recorded_settings(folder: Path, manifest: Manifest, trial: TrialEntry | None
     request, libraries = recorded_request(folder, manifest), kept_libraries(folder)
     if simulation := manifest.simulation:
         config = {key: request.overrides[f"run_config.{key}"] for key in simulation.run_config}
-        own = simulated_settings(simulation.clients, config, request.simulate, request.virtual_hosts)
+        # Its scenario could state neither, so it stands for one that still does not.
+        unstated = {"tcp": "cubic", "costs": MessageCosts.model_construct().model_dump()}
+        hosts = request.virtual_hosts and request.virtual_hosts | unstated
+        own = simulated_settings(simulation.clients, config, request.simulate, hosts)
         libraries = [named_libraries(python)] if (python := request.simulate.python) else libraries
     else:
         own = (trial.overrides if trial else {}) | within("variables", recorded_variables(folder))

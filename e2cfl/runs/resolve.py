@@ -8,15 +8,18 @@ from typing import Any
 
 from e2cfl.errors import E2cflError, UsageError
 from e2cfl.flower.app import App, read_app
+from e2cfl.flower.calibration import calibrated_hosts
 from e2cfl.flower.entry import app_of, resolver_of
 from e2cfl.flower.environment.for_simulation import named_python
 from e2cfl.flower.environment.prepared import prepared_libraries
 from e2cfl.flower.environment.projects import content_digest
 from e2cfl.flower.environment.resolver import Resolver
 from e2cfl.flower.from_scenario import clients_of, flower_entries, only_entry, run_config_of
+from e2cfl.flower.node_configs import NodeConfigs, Source, sources_of
 from e2cfl.flower.releases import OLDEST_DEPLOYED, OLDEST_SIMULATED
 from e2cfl.flower.secrets import remember_secrets
-from e2cfl.flower.simulated_hosts import simulated_hosts
+from e2cfl.flower.simulated_hosts import simulated_hosts, simulated_machines
+from e2cfl.flower.withheld import withheld, withheld_by, withheld_in
 from e2cfl.progress import Progress
 from e2cfl.runs.libraries import kept_libraries, named_libraries, resolved_libraries
 from e2cfl.runs.snapshot import Snapshot
@@ -42,11 +45,18 @@ class Request:
     seed: int | None = None
     simulate: SimulateSection = field(default_factory=SimulateSection)  # type: ignore[arg-type]
     virtual_hosts: dict[str, Any] | None = None
-    """An earlier run's, for a simulation that names no scenario."""
+    node_configs: list[dict[str, Any]] | None = None
+    client_files: list[list[str]] | None = None
+    """These three are an earlier run's, for a simulation that names no scenario."""
+    typed_in: Path | None = None
+    """Where the relative paths of `simulate.node_config` start, unless they are the app's."""
     locked_by: Path | None = None
     """An earlier results folder, whose locks are installed as they are."""
     progress: Progress = field(default_factory=Progress)
     _hosts: dict[str, dict[str, Any]] = field(default_factory=dict, init=False)
+    _clients: dict[str, tuple[list[dict[str, Any]], list[list[str]]]] = field(
+        default_factory=dict, init=False
+    )
 
     def spec(self, overrides: Mapping[str, Any] | None = None, seed: int | None = None) -> RunSpec:
         """Resolve one run, whose own overrides and seed win over the request's."""
@@ -101,7 +111,7 @@ class Request:
         folder = self.apps[0].folder if self.place == "simulate" else self.folder
         # Before any run can write or show one.
         remember_secrets(self.scenario, folder, self.apps)
-        return Snapshot(self.scenario, folder)
+        return Snapshot(self.scenario, folder, self._withheld())
 
     @cached_property
     def resolver(self) -> Resolver:
@@ -132,20 +142,73 @@ class Request:
         clients = spec.overrides.get("clients")
         if (scenario := spec.scenario) and self._flower:
             entry = only_entry(scenario)
+            clients = clients or clients_of(scenario, entry)
             # Read once, so that an edit of a trace cannot reach a later trial.
-            if (key := repr([spec.app_conf, scenario.env])) not in self._hosts:
-                self._hosts[key] = simulated_hosts(scenario, spec.app_conf)
-            clients, hosts = clients or clients_of(scenario, entry), self._hosts[key]
+            if (key := repr([spec.app_conf, scenario.env, clients])) not in self._hosts:
+                self._hosts[key] = simulated_hosts(scenario, spec.app_conf, clients) | self._calibration
+            hosts = self._hosts[key]
             config = app.typed(run_config_of(scenario, entry, spec.app_conf, clients, config))
+        elif self.options.calibration:
+            raise UsageError(
+                "calibration", "it is for virtual time", "give a scenario that has a `flower` entry"
+            )
         if not 1 <= (clients := clients or app.clients or 0) <= MOST_CLIENTS:
             hint = f"give a number from 1 to {MOST_CLIENTS:,}, or a scenario"
             raise UsageError("clients", "nothing says how many clients to simulate", hint)
         if self.options.compute_time and not hosts:
             hint = "give a scenario that has a `flower` entry"
             raise UsageError("compute_time", "stated times are for virtual time", hint)
-        return replace(
+        spec = replace(
             spec, clients=clients, run_config=app.defaults | config, options=self.options, virtual_hosts=hosts
         )
+        return self._with_node_configs(spec, clients)
+
+    @cached_property
+    def _calibration(self) -> dict[str, Any]:
+        assert self.scenario
+        folder = self.options.calibration
+        return calibrated_hosts(Path(folder), self.scenario, self.progress) if folder else {}
+
+    @cached_property
+    def _sources(self) -> list[Source]:
+        """What sets the simulated clients' `node_config`."""
+        folders, sources = [self.apps[0].folder, self.folder], []
+        if self.scenario and self._flower:
+            sources = sources_of(self.scenario, only_entry(self.scenario), folders)
+        if self.simulate.node_config:
+            typed_in = [self.typed_in] if self.typed_in else []
+            sources.append(
+                Source(node_config=self.simulate.node_config, folders=[*dict.fromkeys(folders + typed_in)])
+            )
+        return sources
+
+    def _with_node_configs(self, spec: RunSpec, clients: int) -> RunSpec:
+        if not self._sources:
+            return replace(spec, node_configs=self.node_configs, client_files=self.client_files)
+        scenario, (app,) = spec.scenario if self._flower else None, self.apps
+        variables = scenario.variables_of(spec.app_conf) if scenario else {}
+        if (key := repr([variables, clients])) not in self._clients:
+            machines = simulated_machines(scenario, clients) if scenario else [None] * clients
+            configs = NodeConfigs(self._sources, app, machines, variables)
+            for note in [] if self._clients else configs.notes:
+                self.progress.note(note)
+            for client in configs.clients:
+                remember_among(client.config)
+            self._clients[key] = configs.for_simulation()
+        node_configs, client_files = self._clients[key]
+        return replace(spec, node_configs=node_configs, client_files=client_files)
+
+    def _withheld(self) -> set[Path]:
+        if self.place != "simulate":
+            return withheld_in(self.scenario, self.folder) if self.scenario else set()
+        (app,) = self.apps
+        found = {app.folder / name for names in self.client_files or () for name in names}
+        if self.scenario and self._flower:
+            found |= withheld_by(self.scenario, only_entry(self.scenario), app, self.folder)
+        if self.simulate.node_config:
+            clients = self.overrides.get("clients") or app.clients or 1
+            found |= withheld(self._sources[-1:], app, [None] * clients, [{}])
+        return found
 
     def _libraries_on_hosts(self) -> list[str]:
         digests = kept_libraries(self.locked_by) if self.locked_by else []

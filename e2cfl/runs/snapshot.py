@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -19,15 +19,17 @@ from e2cfl.runs.outside import OutsideData
 from e2cfl.scenario.load import Scenario
 from e2cfl.scenario.problems import short_path
 from e2cfl.system.cache import cache_folder
-from e2cfl.system.files import private_folder, size_and_date, stamp_of, walk_files
+from e2cfl.system.files import Withheld, private_folder, size_and_date, stamp_of, walk_files
 
 MOST_COPIED_BYTES = 4 * 10**9
 _LINKED_LEVELS = 3
 
 
 class Snapshot:
-    def __init__(self, scenario: Scenario | None, folder: Path) -> None:
+    def __init__(self, scenario: Scenario | None, folder: Path, withheld: Iterable[Path] = ()) -> None:
         self.scenario, self.folder = scenario, folder
+        self.withheld = Withheld(withheld)
+        """The clients' own data, which is never copied."""
         self.root: Path | None = None
         """While there is a copy, it lies below this at the folder's own path."""
         self._copies: dict[Path, str] = {}
@@ -36,7 +38,7 @@ class Snapshot:
 
     @cached_property
     def inputs(self) -> list[InputFile]:
-        return read_inputs(self.scenario, self.folder)
+        return read_inputs(self.scenario, self.folder, self.withheld)
 
     @cached_property
     def git(self) -> GitState | None:
@@ -96,7 +98,7 @@ class Snapshot:
         own = [each for each in self.inputs if each.entry.root == "artifacts"]
         for each in sorted(own, key=lambda each: each.size):
             (copy := self.place_of(each.file)).parent.mkdir(parents=True, exist_ok=True)
-            if each.entry.sha256 and (room := room - each.size) >= 0:
+            if each.entry.sha256 and each.file not in self.withheld and (room := room - each.size) >= 0:
                 shutil.copy(each.file, copy)
                 if stamp_of(each.file) != each.stamp:
                     message = f"{short_path(each.file)} changed while it was copied"

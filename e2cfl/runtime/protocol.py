@@ -62,6 +62,17 @@ class SimulationOrder:
     checkpoint: str | None = None
     scenario: dict[str, Any] | None = None
     """The hosts, with their devices and links. With them, the run has virtual time."""
+    node_configs: list[dict[str, Any]] | None = None
+    """Each client's whole `node_config`, unless it has only the usual two keys."""
+    client_files: list[list[str]] | None = None
+    """The files and folders of the app that are each client's own."""
+    hashes: str | None = None
+    """The file that remembers the hashes of such data."""
+
+    def node_config(self, partition: int) -> dict[str, Any]:
+        if self.node_configs:
+            return dict(self.node_configs[partition])
+        return {"partition-id": partition, "num-partitions": self.options.clients}
 
     @classmethod
     def read(cls, file: Path) -> "SimulationOrder":
@@ -92,6 +103,13 @@ class Survey:
 
 
 @dataclass(frozen=True, kw_only=True)
+class DataOrder:
+    host: str
+    counts: list[int]
+    """The number of SuperNodes on each host of clients."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class FederationOrder:
     host: str
     address: str
@@ -102,6 +120,8 @@ class FederationOrder:
     warm: bool
     tunnel: bool
     join_timeout: int
+    node_configs: str | None
+    """A digest of the clients' own settings, if they have any."""
 
     def __post_init__(self) -> None:
         # A port that the server has found comes through one of Ansible's templates, as text.
@@ -179,6 +199,11 @@ class Started(Event):
 @dataclass
 class ServerStarted(Event):
     is_attached: bool
+
+
+@dataclass
+class DataChecked(Event):
+    entries: list[dict[str, Any]]
 
 
 @dataclass

@@ -128,9 +128,16 @@ class DeviceSection(Section):
         None, description="The chance that a message gets no reply."
     )
     availability: Availability | None = Field(None, description="When it is online; by default, always.")
+    capacity: str | None = Field(None, description="A CSV file of [each device's speed and link](traces.md).")
     notice_seconds: Number = Field(60, description="How long the server takes to learn that a reply is lost.")
     busy_watts: Drawn | None = Field(None, description="Its power while it computes.")
     idle_watts: Drawn | None = Field(None, description="Its power at all other times.")
+
+    @model_validator(mode="after")
+    def _has_one_speed(self) -> Self:
+        if self.speed and self.capacity:
+            raise ValueError("both `speed` and `capacity` give the speed; keep one")
+        return self
 
 
 def has_template(value: Any) -> bool:

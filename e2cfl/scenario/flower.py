@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from e2cfl.scenario.node_config import ClientData, NodeConfig
 from e2cfl.scenario.section import Count, Many, Port, Section
 from e2cfl.scenario.written import Written
 
@@ -69,6 +70,20 @@ Quorum = Annotated[int | Literal["all"], BeforeValidator(_quorum)]
 FlowerVersion = Annotated[str, BeforeValidator(flower_version, json_schema_input_type=str | float)]
 
 
+Seconds = Annotated[float, Field(ge=0, le=3600)]
+
+
+class MessageCosts(Section):
+    """benchmarks/message_costs.py measures the defaults."""
+
+    server: Seconds = Field(
+        0.006, description="The server's seconds for a message or a reply, one at a time."
+    )
+    server_per_megabyte: Seconds = Field(0.005, description="Its further seconds for each megabyte.")
+    client: Seconds = Field(0.03, description="A client's seconds for a message or a reply.")
+    client_per_megabyte: Seconds = Field(0.006, description="Its further seconds for each megabyte.")
+
+
 class FlowerSection(Section):
     clients: Annotated[str, BeforeValidator(_joined)] = Field(description="The hosts that run SuperNodes.")
     clients_per_gpu: Positive | None = Field(None, description="SuperNodes for each GPU of a host.")
@@ -79,6 +94,8 @@ class FlowerSection(Section):
     run_config: dict[str, Annotated[Any, AfterValidator(_setting)]] = Field(
         {}, description="Overrides the app's `[tool.flwr.app.config]`. Values may be templates."
     )
+    node_config: NodeConfig = None
+    client_data: ClientData = None
     outputs: Many[Annotated[str, AfterValidator(_inside)]] = Field(
         (), description="Files, folders or patterns that the ServerApp writes, to fetch."
     )
@@ -94,6 +111,10 @@ class FlowerSection(Section):
     )
     join_timeout: Positive = Field(180, description="Seconds to wait for SuperNodes to come online.")
     timeout: Positive | None = Field(None, description="Seconds that training may take; no limit by default.")
+    message_costs: MessageCosts = Field(
+        MessageCosts.model_construct(),
+        description="[Flower's own work](devices.md#flowers-own-work), for virtual time.",
+    )
     warm: bool = Field(True, description="False runs Flower as it ships, with its slower rounds.")
     insecure: bool = Field(False, description="True turns off TLS and the SuperNodes' keys.")
     firewall: bool = Field(True, description="False lets whoever reaches the port run code on the hosts.")

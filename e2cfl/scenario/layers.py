@@ -6,6 +6,7 @@ from pydantic import ConfigDict, Field, StringConstraints, model_validator
 
 from e2cfl.scenario.device import DeviceSection
 from e2cfl.scenario.limits import MAX_HOSTS
+from e2cfl.scenario.node_config import ClientData, NodeConfig
 from e2cfl.scenario.section import Count, Many, Name, Section, Walltime, WalltimeOrUnlimited
 
 Step = Literal["prepare", "launch", "wait", "finalize"]
@@ -60,6 +61,8 @@ class Service(Section):
     device: DeviceSection | None = Field(
         None, description="Makes its clients [slow or unreliable](devices.md)."
     )
+    node_config: NodeConfig = None
+    client_data: ClientData = None
 
     @property
     def size(self) -> int:

@@ -13,12 +13,12 @@ from e2cfl.scenario.error_recovery import validate_with_recovery
 from e2cfl.scenario.layers import LayersFile
 from e2cfl.scenario.link_templates import LinkTemplate, filled_rules, without_templates
 from e2cfl.scenario.machines import Machine, layer_problems, list_machines
-from e2cfl.scenario.network import LinkRule, NetworkFile
+from e2cfl.scenario.network import LinkRule, NetworkFile, Tcp
 from e2cfl.scenario.problems import InvalidScenario, Position, Problem, raise_on_errors, refusal, short_path
 from e2cfl.scenario.section import Model, Section, unknown_key
 from e2cfl.scenario.selection import Selection
 from e2cfl.scenario.workflow import PLAY_KEYWORDS, Entry, EntrySection
-from e2cfl.scenario.written import as_written
+from e2cfl.scenario.written import as_written, with_written_node_configs
 
 FILES = ("layers_services", "network", "workflow", "workflow_env")
 
@@ -45,6 +45,7 @@ class Scenario:
     """The `E2C_` variables that were set, of those which give a default to one of its keys."""
     env: Mapping[str, Any] = field(default_factory=dict)
     """A trial's values, which win over those of any app_conf."""
+    tcp: Tcp = "cubic"
     link_templates: tuple[LinkTemplate, ...] = ()
     """The qualities that `links` has only placeholders for."""
 
@@ -121,6 +122,7 @@ def draft_scenario(folder: Path, variables: Mapping[str, str] | None = None) -> 
         selection=selection,
         lost=frozenset(lost),
         variables=files.variables,
+        tcp=(network or NetworkFile.model_construct()).tcp,
         # With a rule left out, their numbers are wrong; but such a scenario never runs.
         link_templates=() if lost_of_rules or not links else tuple(files.link_templates),
     )
@@ -166,6 +168,8 @@ class _Files:
             data = {
                 key: value for key, value in data.items() if not _only_holds_anchors(root / str(key), model)
             }
+        if model is LayersFile:
+            data = with_written_node_configs(data, root)
         result = validate_with_recovery(model, data, root, placeholders)
         self.problems += result.problems
         self.roots[stem] = result.where
@@ -193,13 +197,9 @@ class _Files:
             return
         data = root.document.data
         for index, item in enumerate(data if isinstance(data, list) else [data]):
-            if (
-                isinstance(item, dict)
-                and isinstance(flower := item.get("flower"), dict)
-                and "run_config" in flower
-            ):
-                config = as_written(flower["run_config"], root / index / "flower" / "run_config")
-                item = item | {"flower": flower | {"run_config": config}}
+            if isinstance(item, dict) and isinstance(flower := item.get("flower"), dict):
+                keys, where = flower.keys() & {"run_config", "node_config"}, root / index / "flower"
+                item = item | {"flower": flower | {key: as_written(flower[key], where / key) for key in keys}}
             result = validate_with_recovery(EntrySection, item, root / index, placeholders={"hosts": "all"})
             self.problems += result.problems
             if result.value is None:

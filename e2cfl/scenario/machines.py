@@ -8,6 +8,7 @@ from e2cfl.scenario.device import DeviceSection
 from e2cfl.scenario.document import Where
 from e2cfl.scenario.layers import LayersFile
 from e2cfl.scenario.limits import MAX_HOSTS
+from e2cfl.scenario.node_config import ClientData, NodeConfig
 from e2cfl.scenario.problems import InvalidScenario, Problem
 
 DEFAULT_PROVIDER = "local"
@@ -29,6 +30,8 @@ class Machine:
     where: Where = field(default=None, compare=False, repr=False)  # type: ignore[assignment]
     """The service, in layers_services.yaml."""
     device: DeviceSection | None = field(default=None, compare=False, repr=False)
+    node_config: NodeConfig = field(default=None, compare=False, repr=False)
+    client_data: ClientData = field(default=None, compare=False, repr=False)
 
     @property
     def name(self) -> str:
@@ -81,6 +84,8 @@ def list_machines(file: LayersFile, root: Where) -> tuple[Machine, ...]:
                     options=service.model_extra or {},
                     where=where,
                     device=service.device,
+                    node_config=service.node_config,
+                    client_data=service.client_data,
                 )
                 for machine_id, server in enumerate(service.servers or [None] * service.quantity, 1)
             ]

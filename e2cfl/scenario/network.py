@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -53,6 +53,7 @@ Rate = Annotated[
     str, _quantity("([kmgt]i?)?(bit|bps)", "100mbit or 1gbit", bits_per_second, "8kbit", "1tbit")
 ]
 Loss = Annotated[str, _quantity("%?", "1%", percent, "0", "100%")]
+Tcp = Literal["cubic", "reno", "bbr"]
 
 
 class LinkRule(Section):
@@ -62,6 +63,9 @@ class LinkRule(Section):
     jitter: Delay | None = Field(None, description="Each packet's delay varies evenly by up to this much.")
     rate: Rate | None = Field(None, description="For each pair of hosts, such as `1gbit`.")
     loss: Loss | None = Field(None, description="Such as `1%`.")
+    shared: bool = Field(
+        False, description="The `rate` is [the total](network.md#a-shared-link) of all its pairs."
+    )
     symmetric: bool = Field(False, description="Shape the reverse direction too.")
     app_conf: Many[Name] = Field((), description="The rule holds only for these; by default, for all.")
     default_delay: Delay | None = Field(None, description="Older form: the delay between all pairs.")
@@ -80,8 +84,11 @@ class LinkRule(Section):
         if milliseconds(self.jitter or "0") > milliseconds(self.delay or "0"):
             cause = f"is more than the delay of {self.delay}" if self.delay else "has no delay to vary"
             raise ValueError(f"a jitter of {self.jitter} {cause}; give the rule a 'delay' of at least that")
+        if self.shared and not self.rate:
+            raise ValueError("only a rate can be shared, and this rule has none; give it a 'rate'")
         return self
 
 
 class NetworkFile(Section):
     networks: Many[LinkRule] = Field((), description="The link rules.")
+    tcp: Tcp = Field("cubic", description="The hosts' [congestion control](network.md#tcp).")

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from e2cfl.runtime.common.compute_time import parse_compute_time
 from e2cfl.scenario.flower import FlowerVersion, Positive, Quorum
+from e2cfl.scenario.node_config import NodeConfig
 from e2cfl.scenario.section import Many, Section
 
 MOST_CLIENTS, _MOST_WORKERS = 1_000_000, 256
@@ -57,6 +58,10 @@ class RunOptions(Section):
 
 
 class SimulateSection(RunOptions):
+    node_config: NodeConfig = None
+    calibration: str | None = Field(
+        None, description="With a scenario, a deployment's results, whose measured times the clock takes."
+    )
     parallel: Positive | None = Field(None, description="Trials at once; by default one for each CPU or GPU.")
     workers: Annotated[Positive, Field(le=_MOST_WORKERS)] | None = Field(
         None, description="A run's worker processes; by default one for each of its CPUs."
@@ -99,6 +104,8 @@ class SimulateSection(RunOptions):
         for name in ("single_process", "pdb"):
             if getattr(self, name) and (self.run_on or self.uses_ray):
                 return name, "it works only on this machine, and without Ray"
+        if self.calibration and self.compute_time:
+            return "compute_time", "`calibration` has set the computing times already"
         if self.single_process and self.fresh_workers:
             return "fresh_workers", "`single_process` has no workers"
         if self.address and self.run_on:

@@ -19,7 +19,13 @@ from e2cfl.scenario.problems import InvalidScenario, Position, Problem, refusal
 from e2cfl.scenario.score import Score, WrittenDirection
 from e2cfl.scenario.section import Count, Many, Section
 from e2cfl.scenario.simulation import MOST_CLIENTS, SimulateSection
-from e2cfl.scenario.written import as_written, comma_problems, unbracketed_problems, yaml_value
+from e2cfl.scenario.written import (
+    as_written,
+    comma_problems,
+    unbracketed_problems,
+    with_written_node_configs,
+    yaml_value,
+)
 from e2cfl.system.relocation import located
 
 MOST_TRIALS = 10_000
@@ -195,6 +201,8 @@ class WrittenStudy:
     def simulate(self) -> SimulateSection:
         """With absolute paths. A venv's Python is a link out of it, so that is not resolved."""
         section, paths = self.file.simulate, {}
+        if section.calibration:
+            paths["calibration"] = str(self.path.parent / Path(section.calibration).expanduser())
         if section.run_on:
             paths["run_on"] = str(self.folder(section.run_on))
         elif section.python and "/" in section.python:
@@ -204,14 +212,15 @@ class WrittenStudy:
     @property
     def size(self) -> int:
         """The most trials that it can have, which is quick to tell."""
-        file, search = self.file, self.file.search or NO_SEARCH
-        size, conditions = 0, math.prod(map(len, file.vary.values())) + len(file.include)
-        for method in self.method_names:
-            ranges = self.ranges_of(method)
-            draws = search.trials or math.prod(len(each.choices) or 1 for each in ranges.values())
-            tuning = draws * len(search.seeds or file.seeds) if ranges else 0
-            size += conditions * (tuning + (len(file.seeds) if search.seeds or not ranges else 0))
-        return size
+        conditions = math.prod(map(len, self.file.vary.values())) + len(self.file.include)
+        return conditions * sum(map(self.trials_of, self.method_names))
+
+    def trials_of(self, method: str | None) -> int:
+        """Count them under one condition."""
+        file, search, ranges = self.file, self.file.search or NO_SEARCH, self.ranges_of(method)
+        draws = search.trials or math.prod(len(each.choices) or 1 for each in ranges.values())
+        tuning = draws * len(search.seeds or file.seeds) if ranges else 0
+        return tuning + (len(file.seeds) if search.seeds or not ranges else 0)
 
     @property
     def method_names(self) -> list[str | None]:
@@ -289,7 +298,7 @@ def read_study(path: Path) -> WrittenStudy:
 def _with_texts(data: Any, where: Where) -> Any:
     if not isinstance(data, dict):
         return data
-    data = dict(data)
+    data = with_written_node_configs(data, where)
     for key in data.keys() & {"fixed", "include", "exclude", "vary"}:
         data[key] = as_written(data[key], where / key, has_lists=key == "vary" or isinstance(data[key], list))
     if isinstance(search := data.get("search"), dict) and "ranges" in search:

@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
 from e2cfl.scenario.problems import Position, refusal
@@ -22,6 +23,22 @@ def read_text(file: Path) -> str:
             message = f"the file is over {MAX_BYTES:,} bytes"
             raise refusal(Position(file), "too-large", message, "keep data in the artifacts")
         return decode(content)
+    except OSError as error:
+        message = f"cannot read it: {error.strerror}"
+        raise refusal(Position(file), "unreadable", message, "check its permissions") from error
+    except UnicodeDecodeError as error:
+        raise bad_encoding(file, error.object[: error.start], error.reason) from error
+
+
+def lines_of(file: Path, most_bytes: int) -> Iterator[str]:
+    """Read a file that may be too large to hold, as `decode` would."""
+    try:
+        if file.stat().st_size > most_bytes:
+            raise refusal(Position(file), "too-large", f"the file is over {most_bytes:,} bytes", "shorten it")
+        with file.open("rb") as stream:
+            encoding = json.detect_encoding(stream.read(4))
+        with file.open(encoding=encoding) as text:
+            yield from text
     except OSError as error:
         message = f"cannot read it: {error.strerror}"
         raise refusal(Position(file), "unreadable", message, "check its permissions") from error

@@ -87,3 +87,15 @@ def _may_be_one_number(left: Any, right: Any) -> bool:
     return is_tight and bool(
         re.fullmatch(r"[-+]?\d+,\d+(\.\d+)?([eE][-+]?\d+)?", f"{left.value},{right.value}")
     )
+
+
+def with_written_node_configs(data: Any, where: Where) -> Any:
+    """Apply `as_written` to each `node_config`, at any depth."""
+    if isinstance(data, list):
+        return [with_written_node_configs(item, where / index) for index, item in enumerate(data)]
+    if not isinstance(data, dict):
+        return data
+    return {
+        key: (as_written if key == "node_config" else with_written_node_configs)(value, where / str(key))
+        for key, value in data.items()
+    }

@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -71,3 +71,16 @@ def is_locked(file: Path) -> bool:
     except OSError as error:
         return isinstance(error, BlockingIOError)
     return False
+
+
+class Withheld:
+    """Some files and folders. It holds a path that lies in one of them, by whatever links it gets there."""
+
+    def __init__(self, paths: Iterable[Path] = ()) -> None:
+        self.paths = frozenset(paths)
+        self._known = self.paths | {each.resolve() for each in self.paths}
+
+    def __contains__(self, path: object) -> bool:
+        if not (self.paths and isinstance(path, Path)):
+            return False
+        return any(not self._known.isdisjoint([each, *each.parents]) for each in (path, path.resolve()))

@@ -190,3 +190,25 @@ def test_an_ordinary_user_shapes_rate_and_loss(new_project, request):
         assert "needs /dev/net/tun" in project.run("deploy", "--app_conf", "far", code=1).stderr
         assert phases(project) == [("provision", None), ("network", None)]
     project.assert_destroy_leaves_nothing()
+
+
+@pytest.mark.slow
+def test_a_shared_rate_is_the_total_in_each_direction_and_local_hosts_have_the_stated_tcp(project):
+    rule = "networks: [{src: cloud, dst: edge, rate: 16mbit, shared: true, symmetric: true}]\ntcp: cubic"
+    project.write(layers=THREE_HOSTS, network=rule).run("layers-services")
+    state = f"{STATE}; tc filter show dev eth0 ingress; ip route; ip -6 route"
+    before = [on(project, host, state) for host in ADDRESSES]
+    project.run("network")
+    assert_measured(project, lambda _, measured: measured["bits_per_second"] > 14e6)
+    for host in (FIRST, SECOND):
+        for port, work in ((7001, "cat >/dev/null; echo"), (7002, "head -c 3MB /dev/zero")):
+            on(project, host, f"setsid -f socat TCP6-LISTEN:{port},reuseaddr SYSTEM:'{work}' >&- 2>&-")
+    for command in ("head -c 3MB /dev/zero | socat -t 60 - TCP:$to:7001", "socat -u TCP:$to:7002 -"):
+        began = time.monotonic()
+        on(project, SERVER, f"for to in 10.203.0.12 [fde2:cf1::13]; do {command} >/dev/null & done; wait")
+        # Each would take 1.6 s on a link of its own.
+        assert time.monotonic() - began > 3
+    usual = on(project, FIRST, "cat /proc/sys/net/ipv4/tcp_congestion_control; ip route get 10.203.0.11")
+    assert "cubic" in usual
+    project.run("destroy", "--network")
+    assert [on(project, host, state) for host in ADDRESSES] == before

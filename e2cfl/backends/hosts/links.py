@@ -32,7 +32,7 @@ def shape_links(run: WorkflowRun, app_conf: str | None, upcoming: Sequence[str] 
         if links or any(later):
             doing = f"Shaping {counted(len(links), 'link')}" if links else "Checking the link rules"
             with run.progress.step(doing + title):
-                apply_rules(links, later, run.journal, run.progress)
+                apply_rules(links, later, run.scenario.tcp, run.journal, run.progress)
         elif run.scenario.links:
             run.progress.note(f"No link is shaped{title or ' without an app_conf'}")
         entries = entries_of(links, app_conf)

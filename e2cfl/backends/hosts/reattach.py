@@ -11,6 +11,7 @@ from e2cfl.deployment.journal import Journal
 from e2cfl.deployment.state import State
 from e2cfl.errors import E2cflError, listing
 from e2cfl.flower.secrets import remember_secrets, remember_sent_secrets
+from e2cfl.flower.withheld import withheld_in
 from e2cfl.progress import Progress
 from e2cfl.results.folder import Results
 from e2cfl.results.names import new_results_folder
@@ -58,7 +59,7 @@ def run_phases(
         )
         spec = RunSpec(
             place="local" if state.rehearsal else "deploy",
-            files=Snapshot(scenario, latest.artifacts_dir),
+            files=Snapshot(scenario, latest.artifacts_dir, withheld_in(scenario, latest.artifacts_dir)),
             libraries=digest(kept_libraries(latest.results_dir)),
             scenario=scenario,
             overrides={},

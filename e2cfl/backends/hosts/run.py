@@ -21,6 +21,7 @@ from e2cfl.deployment.ssh import Ssh
 from e2cfl.deployment.teardown import stop_billing
 from e2cfl.errors import DISK_FULL, E2cflError
 from e2cfl.flower.checkpoints import checkpoint_in, fetching_checkpoints
+from e2cfl.flower.client_data import with_clients_served
 from e2cfl.flower.deployed import federations_on, note_in_manifest
 from e2cfl.flower.devices import with_devices
 from e2cfl.flower.environment.kept import copy_locks
@@ -171,6 +172,12 @@ class WorkflowRun:
             federations = [_for_run(each, spec, attempt) for each in federations]
             if phase == "launch":
                 federations = [with_devices(each, self.scenario, app_conf) for each in federations]
+                with interrupts.allowed():
+                    ssh, folder = Ssh(self.journal), spec.files.folder
+                    federations = [
+                        with_clients_served(each, self.scenario, app_conf, folder, ssh, self.progress)
+                        for each in federations
+                    ]
             expansions = [expansion_of(each) for each in federations]
             renderer = Renderer(self.scenario, members, self.results.folder / "ansible", expansions)
             if phase == "prepare" and federations:
@@ -180,6 +187,7 @@ class WorkflowRun:
                         self.journal,
                         spec.files.folder,
                         spec.files.place_of,
+                        spec.files.withheld,
                         attempt.folder,
                         self.progress,
                         self.locked_by,
@@ -199,7 +207,7 @@ class WorkflowRun:
             if phase == "finalize":
                 note_in_manifest(federations, variables, self.results.manifest)
                 for each in federations:
-                    write_client_table(variables.output_dir / each.subfolder / "flower")
+                    self._join_times(each, variables.output_dir / each.subfolder / "flower")
             if outcome.interrupted:
                 entry.status = "interrupted"
             elif phase == "finalize" and not outcome.failures:
@@ -250,6 +258,15 @@ class WorkflowRun:
         self.results.manifest.warnings.append(text)
         with suppress(OSError):
             self.results.save()
+
+    def _join_times(self, federation: Federation, folder: Path) -> None:
+        is_rehearsal = all(each.host.name in federation.site.local_hosts for each in federation.members)
+        measured = write_client_table(folder, is_rehearsal)
+        if measured and measured.is_short_of_cpu:
+            self.warn(
+                f"all cores were busy for {measured.share_short_of_cpu:.0%} of the "
+                "rounds, so this rehearsal's times measure this machine, and not its links and devices"
+            )
 
     def _start_monitoring(self, is_required: bool) -> None:
         if self._monitor or not self.scenario.layers.monitoring:

@@ -100,6 +100,7 @@ class RemoteBackend(SimulatedBackend):
             options=replace(order.options, address=self._head),
             results=(folder := f"{host.folder}/trial-{secrets.token_hex(6)}"),
             scratch=None,
+            hashes=None,
             checkpoint=order.checkpoint and f"{folder}/{_RESUMED}",
         )
         journal = self._pool.journal

@@ -32,6 +32,8 @@ from e2cfl.runtime.common.app.contents import RESERVED_NAMES
 from e2cfl.runtime.common.app.working_folder import offer_files, withdraw_files
 from e2cfl.runtime.protocol import DEBUGGER_VARIABLE, SimulationOptions, SimulationOrder, parse
 from e2cfl.system import interrupts
+from e2cfl.system.cache import cache_folder
+from e2cfl.system.files import private_folder
 
 
 class SimulatedBackend(Backend):
@@ -68,10 +70,13 @@ class SimulatedBackend(Backend):
                 _working_folder(attempt.folder, Path(order.app.folder), spec.files) as working,
             ):
                 file, config = working.parent / "order.json", results.secrets.mask_values(order.run_config)
-                files.write(file, asdict(replace(order, run_config=config)))
-                if config != order.run_config:
+                own = order.node_configs and [
+                    results.secrets.mask_values(each) for each in order.node_configs
+                ]
+                files.write(file, _as_json(shown := replace(order, run_config=config, node_configs=own)))
+                if shown != order:
                     private = stack.enter_context(tempfile.TemporaryDirectory(prefix="e2cfl-order-"))
-                    files.write(file := Path(private, file.name), asdict(order))
+                    files.write(file := Path(private, file.name), _as_json(order))
                 if self.environment.planned:
                     self.environment.planned.keep(working.parent)
                 record_inputs(results, spec)
@@ -125,6 +130,9 @@ class SimulatedBackend(Backend):
             installation=self._for_nodes,
             checkpoint=str(checkpoint) if checkpoint else None,
             scenario=spec.virtual_hosts,
+            node_configs=spec.node_configs,
+            client_files=spec.client_files,
+            hashes=str(private_folder(cache_folder()) / "client-data-1.json") if spec.node_configs else None,
         )
 
     def _launch(
@@ -149,6 +157,11 @@ class SimulatedBackend(Backend):
         # If not even the code was seen to be read, then this disk does not note reads.
         if any(file.is_relative_to(source) for file in read for source in self.app.sources):
             manifest.inputs, manifest.saw_reads = inputs_of(spec.files, spec.settings, read), True
+
+
+def _as_json(order: SimulationOrder) -> dict[str, object]:
+    """`asdict` would copy each client's settings and device."""
+    return vars(order) | {"app": asdict(order.app), "options": asdict(order.options)}
 
 
 def _ray_folder() -> tempfile.TemporaryDirectory[str]:

@@ -11,6 +11,7 @@ from e2cfl.backends.simulated.process import SimulationProcess
 from e2cfl.errors import E2cflError
 from e2cfl.progress import Progress
 from e2cfl.results.folder import Results
+from e2cfl.results.manifest import ClientDataEntry
 from e2cfl.results.simulation import SimulationEntry, WorkerEntry
 from e2cfl.runtime import protocol
 from e2cfl.runtime.common.formats.round_log import DETAIL, plain_line, summary_of
@@ -92,6 +93,8 @@ class EventFollower:
                 manifest.unrecorded_failures = event.failed_replies
             case protocol.Prompted():
                 self._serve_prompt(event.text, process)
+            case protocol.DataChecked():
+                manifest.client_data = [ClientDataEntry(**each) for each in event.entries]
             case protocol.Planned():
                 simulation.planned_rounds = event.rounds
             case protocol.Noted(text, is_warning=True):

@@ -19,6 +19,7 @@ from e2cfl.progress import Progress
 from e2cfl.runtime.common.app.contents import files_in
 from e2cfl.scenario.problems import short_path
 from e2cfl.system.credentials import files_with_credentials, is_source
+from e2cfl.system.files import Withheld
 from e2cfl.system.masking import current_secrets
 
 
@@ -70,8 +71,8 @@ def _app_package(app: App, uv: Uv, progress: Progress) -> list[Path]:
     progress.waiting(f"building {app.name}")
     try:
         # The components' packages are imported from the folder itself, so an edit there needs no new build.
-        file = _from_folder(app.folder, uv, ignored=app.sources)
-        return [file if file.suffix == ".whl" else _from_folder(app.folder, uv)]
+        file = _from_folder(app.folder, uv, app.sources, app.withheld)
+        return [file if file.suffix == ".whl" else _from_folder(app.folder, uv, withheld=app.withheld)]
     except UvFailed as error:
         if not app.sources:
             lack = f"{short_path(app.folder)} has no module for {app.serverapp}"
@@ -82,15 +83,19 @@ def _app_package(app: App, uv: Uv, progress: Progress) -> list[Path]:
         return []
 
 
-def _from_folder(folder: Path, uv: Uv, ignored: Collection[Path] = ()) -> Path:
+def _from_folder(
+    folder: Path, uv: Uv, ignored: Collection[Path] = (), withheld: Withheld | None = None
+) -> Path:
+    withheld = withheld or Withheld()
+
     def make(scratch: Path) -> Path:
         # Many apps pack their whole folder, data included.
-        with projects.scratch_copies([folder], with_large_files=not ignored) as copies:
+        with projects.scratch_copies([folder], not ignored, withheld) as copies:
             return _build(copies.of(folder), scratch, uv)
 
     # Release 0.1 stored its builds with the credentials in them.
-    cleaned = ["cleaned"] if _private_files(folder) else []
-    return stored(["folder", projects.content_digest(folder, ignored), *cleaned], make)
+    left_out = [*(["cleaned"] if _private_files(folder) else []), *sorted(map(str, withheld.paths))]
+    return stored(["folder", projects.content_digest(folder, ignored), *left_out], make)
 
 
 def _private_files(folder: Path) -> list[str]:

@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -119,10 +119,12 @@ class Copies:
 
 
 @contextmanager
-def scratch_copies(sources: list[Path], with_large_files: bool = True) -> Iterator[Copies]:
+def scratch_copies(
+    sources: list[Path], with_large_files: bool = True, withheld: Container[Path] = ()
+) -> Iterator[Copies]:
     with tempfile.TemporaryDirectory(prefix="e2cfl-build-") as name:
         copies = Copies(Path(name).resolve())
-        files = dict.fromkeys(file for source in sources for file in _files(source))
+        files = dict.fromkeys(file for source in sources for file in _files(source) if file not in withheld)
         # A build packs what it finds into a wheel, which goes to the hosts.
         private = {file for each in sources for file in files_with_credentials(each, _files(each))}
         for file in (each for each in files if each not in private or is_source(each)):

@@ -1,6 +1,7 @@
 """Each client's device, drawn from its service's settings. A seed gives the same on every backend."""
 
 import hashlib
+import heapq
 import itertools
 import math
 from collections import Counter
@@ -8,6 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any
+
+from .formats.packed_traces import Periods, unpack
 
 Period = tuple[float, float]
 _NORMAL = NormalDist()
@@ -63,6 +66,8 @@ class Device:
     busy_watts: float | None = None
     idle_watts: float | None = None
     availability: Availability | None = None
+    bits_per_second: float = 0.0
+    """Of a link of its own, in both directions."""
 
     def goes_offline(self, time: float) -> float:
         """Return the first moment, from this one on, at which it is offline."""
@@ -72,46 +77,54 @@ class Device:
 
 class OnlineClients:
     def __init__(self, devices: Sequence[Device]) -> None:
-        self._devices = devices
-        self._partitions: list[int] = []
-        self._until = -math.inf
+        self._is_online = bytearray([True]) * len(devices)
+        self._partitions = list(range(len(devices)))
+        self._changes = [
+            (-math.inf, partition, each.availability)
+            for partition, each in enumerate(devices)
+            if each.availability
+        ]
 
     def at(self, time: float) -> list[int]:
-        if time >= self._until:
-            always = True, math.inf
-            states = [each.availability.at(time) if each.availability else always for each in self._devices]
-            self._partitions = [partition for partition, (is_online, _) in enumerate(states) if is_online]
-            self._until = min(until for _, until in states)
+        """Return the same list until it changes."""
+        changes = self._changes
+        if changes and changes[0][0] <= time:
+            while changes[0][0] <= time:
+                _, partition, availability = changes[0]
+                self._is_online[partition], until = availability.at(time)
+                heapq.heapreplace(changes, (until, partition, availability))
+            self._partitions = list(itertools.compress(itertools.count(), self._is_online))
         return self._partitions
+
+
+def copied_hosts(hosts: int, per_host: int, clients: int) -> list[int]:
+    """Scale a scenario. Even steps through its hosts keep each service's share, to within one host."""
+    copies = -(-clients // per_host)
+    return [(2 * copy + 1) * hosts // (2 * copies) for copy in range(copies)]
 
 
 def draw_devices(kinds: Mapping[str, Any], clients: Sequence[str], seed: int | None) -> list[Device]:
     """`clients` has the kind of each partition."""
     devices, earlier = [], Counter[str]()
-    lengths = {kind: _trace_length(settings) for kind, settings in kinds.items()}
+    availabilities = {kind: (settings or {}).get("availability", {}) for kind, settings in kinds.items()}
+    traces = {kind: unpack(each["packed"]) for kind, each in availabilities.items() if "packed" in each}
     for partition, kind in enumerate(clients):
-        settings = kinds[kind] or {}
+        settings, turn = kinds[kind] or {}, earlier[kind]
         drawn: dict[str, Any] = {
             key: draw(settings[key], seed, key, partition)
             for key in ("speed", "dropout", "busy_watts", "idle_watts")
             if key in settings
         }
+        if capacities := settings.get("capacity"):
+            drawn["speed"], drawn["bits_per_second"] = capacities[turn % len(capacities)]
         drawn["speed"] = max(drawn.get("speed", 1.0), _SLOWEST)
-        if given := settings.get("availability"):
-            traces = given.get("traces")
-            drawn["availability"] = Availability(
-                _repeated(traces[earlier[kind] % len(traces)], lengths[kind])
-                if traces
-                else _alternating(given, seed, partition)
-            )
+        if kind in traces:
+            drawn["availability"] = Availability(_repeated(traces[kind][turn % len(traces[kind])]))
+        elif availabilities[kind]:
+            drawn["availability"] = Availability(_alternating(availabilities[kind], seed, partition))
         earlier[kind] += 1
         devices.append(Device(kind, notice_seconds=settings.get("notice_seconds", 0.0), **drawn))
     return devices
-
-
-def _trace_length(settings: Mapping[str, Any] | None) -> float:
-    traces = (settings or {}).get("availability", {}).get("traces", ())
-    return max((end for periods in traces for _, end in periods), default=0.0)
 
 
 def _alternating(given: Mapping[str, Any], seed: int | None, partition: int) -> Iterator[Period]:
@@ -128,14 +141,17 @@ def _alternating(given: Mapping[str, Any], seed: int | None, partition: int) -> 
         start += online + offline
 
 
-def _repeated(periods: Sequence[Period], length: float) -> Iterator[Period]:
+def _repeated(periods: Periods) -> Iterator[Period]:
     """Play a trace again and again, joining the periods that touch."""
-    first, last = periods[0]
+    starts, ends, length = periods
+    if not starts:
+        yield math.inf, math.inf
+    first, last = starts[0], ends[0]
     for number in itertools.count():
-        for start, end in periods:
-            if start + number * length > last + 1e-9:
+        for place in range(len(starts)):
+            if starts[place] + number * length > last + 1e-9:
                 yield first, last
-                first = start + number * length
-            last = max(last, end + number * length)
+                first = starts[place] + number * length
+            last = max(last, ends[place] + number * length)
             if last - first > length * 1.5:
                 yield first, math.inf

@@ -17,6 +17,7 @@ from .home import Home
 _WITH_ORDER: dict[str, tuple[str, Callable[..., object]]] = {
     "check-gpu": ("placement.check_gpu", InstallOrder),
     "survey": ("supernode_supervisor.survey", protocol.SurveyOrder),
+    "check-data": ("own_data.check", protocol.DataOrder),
     "start-server": ("server.start", protocol.ServerOrder),
     "start-clients": ("supernode_supervisor.start", protocol.ClientsOrder),
     "collect": ("finalize.collect", protocol.CollectOrder),

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..common import flower_api as flwr
 from ..common.devices import Device, OnlineClients
-from ..recording.values import kind_of, measure
+from ..recording.values import WEIGHTS, kind_of, measure
 from .device_mod import DROPPED
 
 _POLL_SECONDS = 0.1
@@ -157,10 +157,17 @@ class DeviceGrid:
         if sent and reply.has_error():
             self._note(sent, "failed")
         elif sent:
-            self._note(sent, "answered", measure(reply.content)[0])
+            size, metrics = measure(reply.content)
+            counts = [metrics[name] for name in WEIGHTS if isinstance(metrics.get(name), int | float)]
+            self._note(sent, "answered", size, next(iter(counts), None))
 
-    def _note(self, sent: _Sent, outcome: str, bytes_up: int = 0) -> None:
-        self._write([sent.row | {"heard": time.time(), "outcome": outcome, "bytes_up": bytes_up}])
+    def _note(self, sent: _Sent, outcome: str, bytes_up: int = 0, examples: float | None = None) -> None:
+        self._write(
+            [
+                sent.row
+                | {"heard": time.time(), "outcome": outcome, "bytes_up": bytes_up, "examples": examples}
+            ]
+        )
 
     def _write(self, rows: list[dict[str, Any]]) -> None:
         with self._times.open("ab", buffering=0) as file:

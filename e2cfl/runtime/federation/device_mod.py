@@ -11,6 +11,7 @@ from typing import Any
 from ..common import flower_api as flwr
 from ..common.formats.client_table import TIMES_VARIABLE
 from ..common.host.own_time import OwnTime
+from ..common.processes.process_tree import cpu_seconds_above
 
 DROPPED = "the device dropped out"
 _UPLOADED = "Sent successfully"
@@ -18,7 +19,7 @@ _UPLOADED = "Sent successfully"
 
 def device_mod(speed: float, drops_out: bool) -> Callable[[Any, Any, Any], Any]:
     def mod(message: Any, context: Any, call_next: Any) -> Any:
-        own_time = OwnTime()
+        own_time, cpu_above, cpu_began = OwnTime(), cpu_seconds_above(), time.process_time()
         started, began, own_began = time.time(), time.monotonic(), own_time()
         try:
             if drops_out:
@@ -26,14 +27,18 @@ def device_mod(speed: float, drops_out: bool) -> Callable[[Any, Any, Any], Any]:
                 return flwr.Message(flwr.Error(flwr.UNANSWERED, DROPPED), reply_to=message)
             return call_next(message, context)
         finally:
+            own_seconds, own_cpu = own_time() - own_began, time.process_time() - cpu_began
             if speed < 1:
-                time.sleep(max(began + (own_time() - own_began) / speed - time.monotonic(), 0))
+                time.sleep(max(began + own_seconds / speed - time.monotonic(), 0))
             _note(
                 node=context.node_id,
                 created=message.metadata.created_at,
                 client=context.node_config["partition-id"],
                 started=started,
                 computed=time.time(),
+                own_seconds=own_seconds,
+                own_cpu=own_cpu,
+                cpu_before=cpu_above + cpu_began,
             )
 
     return mod

@@ -39,6 +39,8 @@ def collect(home: Home, order: CollectOrder) -> None:
         write(side.closed, {"results": order.results})
         files |= {f"flower/{log.name}": log for log in sorted(side.logs.iterdir()) if log.stat().st_size}
         notes.append(side.notes)
+        if side is home.clients and read(side.order).get("node_configs"):
+            files[f"flower/data-{order.host}.json"] = home.data_record
         if side is home.server:
             files["flower/federation.json"] = _describe(home)
             for name in ("metrics.jsonl", f"flower/{CHECKPOINT}", f"flower/{CLIENT_METRICS}"):

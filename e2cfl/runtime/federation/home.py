@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
+NODE_CONFIGS_VARIABLE = "E2CFL_NODE_CONFIGS"
+
 
 class Home:
     def __init__(self, folder: Path) -> None:
@@ -16,6 +18,10 @@ class Home:
         self.tunnel_key = self.bundle / "tunnel.key"
         self.resumed_from = folder / "resume.zip"
         self.devices = folder / "devices.json"
+        self.node_configs = folder / "node-configs.json"
+        """The settings of this host's clients, and of no others."""
+        self.data = folder / "data"
+        self.data_record = folder / "data.json"
         self.notes = folder / "notes.jsonl"
         """What the latest prepare phase had to say."""
         self.keys = folder / "keys"

@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +20,13 @@ from ..common.devices import drops_out
 from ..common.errors import RunError
 from ..common.flower_release import speed_up
 from ..common.formats.checkpoint_file import CHECKPOINT
+from ..common.formats.client_table import SERVER_LOAD
 from ..common.formats.round_log import mark_flowers_details
 from ..protocol import FIRST_NODE, Event, LacksNodes, Noted
 from .client_turn import take_turn
 from .device_mod import device_mod
 from .device_plan import devices_of
+from .home import NODE_CONFIGS_VARIABLE
 from .log_follower import LOADING
 
 
@@ -43,6 +46,7 @@ def server_app(settings: dict[str, Any]) -> Any:
         from ..recording.client_states import States
         from .device_grid import DeviceGrid
         from .partition_grid import PartitionGrid
+        from .server_load import MeteredGrid
 
         code, seed, folder = _code(settings), settings.get("seed"), Path(settings["events"]).parent
         ready = files.read(folder / "ready.json")
@@ -53,12 +57,20 @@ def server_app(settings: dict[str, Any]) -> Any:
             emit(Noted(text + "The rounds' seconds include that, and their bytes do not"))
 
         partitions = PartitionGrid(grid, ready.get("node_ids", []), states, tell_of_states)
+
+        def round_now() -> int:
+            return session.current.number if session.current else 0
+
+        load_file = (
+            Path(settings["times"]).with_name(SERVER_LOAD) if "times" in settings else Path(os.devnull)
+        )
+        metered = MeteredGrid(partitions, load_file, round_now)
         devices = DeviceGrid(
-            partitions,
+            metered,
             dict(enumerate(devices_of(settings), FIRST_NODE)),
             emulates,
             Path(settings.get("times", os.devnull)),
-            lambda: session.current.number if session.current else 0,
+            round_now,
         )
         earlier = Path(ready["checkpoint"]) if ready.get("checkpoint") else None
         store = CheckpointStore(
@@ -82,6 +94,7 @@ def server_app(settings: dict[str, Any]) -> Any:
             devices.await_reply = await_reply
         with _configured(context, settings):
             session.run_recorded(load, devices, context, settings["quorum"], tell, store)
+        metered.close()
 
     app.main()(main)
     return app
@@ -101,7 +114,7 @@ def client_app(settings: dict[str, Any]) -> Any:
                     seed_libraries(seed, partition, turn)
                     mod = device_mod(speed, drops_out(dropout, seed, partition, turn))
                     with _configured(context, settings):
-                        reply = mod(own, context, loaded)
+                        reply = mod(own, context, partial(_with_own_node_config, loaded))
                     if not isinstance(reply, flwr.Message):
                         raise TypeError(f"the ClientApp returned {type(reply).__name__}, and not a Message")
                     return reply
@@ -115,6 +128,17 @@ def client_app(settings: dict[str, Any]) -> Any:
                 return flwr.Message(flwr.Error(number, reason), reply_to=message)
 
     return Launcher()
+
+
+def _with_own_node_config(app: Any, message: Any, context: Any) -> Any:
+    """It is read from a file, since every user of a host can see a SuperNode's arguments."""
+    usual = context.node_config
+    if file := os.environ.get(NODE_CONFIGS_VARIABLE):
+        context.node_config = files.read(Path(file))["clients"][str(usual["partition-id"])]["config"]
+    try:
+        return app(message, context)
+    finally:
+        context.node_config = usual
 
 
 def _code(settings: dict[str, Any]) -> AppCode:

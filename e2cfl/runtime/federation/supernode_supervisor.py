@@ -16,7 +16,7 @@ from ..common.formats.client_table import CLIENT_TIMES, TIMES_VARIABLE
 from ..common.host.hardware import describe_machine
 from ..protocol import ClientsOrder, Noted, Survey, SurveyOrder, parse
 from . import cli_flags, daemons, placement, ports
-from .home import Home
+from .home import NODE_CONFIGS_VARIABLE, Home
 from .log_follower import tell
 
 # The SuperLink takes a killed node for alive until two heartbeats of 30 s are missed, and refuses its key.
@@ -134,6 +134,7 @@ def supervise(home: Home) -> None:
                 variables = placement.variables(node.gpu, len(nodes)) | hash_seed(order.seed)
                 variables["FLWR_HOME"] = str(node.folder / ".flwr")
                 variables[TIMES_VARIABLE] = str(node.log.with_name(CLIENT_TIMES.format(node.partition)))
+                variables[NODE_CONFIGS_VARIABLE] = str(home.node_configs) if order.node_configs else ""
                 command = [
                     f"{__package__}.program",
                     *cli_flags.supernode(home, order, node.partition, node.key),

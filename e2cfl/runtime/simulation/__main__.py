@@ -10,11 +10,12 @@ from ..common.app.code import keep_bytecode_out_of
 from ..common.errors import RunError
 from ..common.flower_release import forget_working_folder
 from ..common.processes import process_tree
-from ..protocol import Ended, SimulationOrder
+from ..protocol import DataChecked, Ended, SimulationOrder
 from . import client_output, debugger, local
 from .controller_events import ControllerEvents
 from .engine import Engine
 from .loading import load_flower
+from .own_data import checked_data
 from .virtual.time_module import TimeModule
 
 
@@ -29,6 +30,8 @@ def main(order_file: str, descriptor: str) -> None:
     try:
         keep_bytecode_out_of(Path(order.app.folder))
         time_module = TimeModule(order.app.folder) if order.scenario else None
+        if order.node_configs:
+            events.send(DataChecked(checked_data(order)))
         engine = _engine(order, events)
         os.set_inheritable(int(descriptor), False)
         from .server import ServerAppRunner

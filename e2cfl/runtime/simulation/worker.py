@@ -115,7 +115,7 @@ class Clients:
             context = flwr.Context(
                 run_id=RUN_ID,
                 node_id=FIRST_NODE + partition,
-                node_config={"partition-id": partition, "num-partitions": self._order.options.clients},
+                node_config=self._order.node_config(partition),
                 state=message_codec.unpack(pickle.loads(state) if state else []),
                 run_config=dict(self._order.run_config),
             )

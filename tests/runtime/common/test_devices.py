@@ -5,6 +5,7 @@ import pytest
 
 from e2cfl.runtime.common.compute_time import parse_compute_time
 from e2cfl.runtime.common.devices import OnlineClients, draw, draw_devices, drops_out
+from e2cfl.runtime.common.formats.packed_traces import Periods, pack
 from e2cfl.scenario.problems import InvalidScenario
 from e2cfl.scenario.traces import read_traces
 
@@ -39,9 +40,17 @@ def test_periods_give_their_share_of_the_time_at_any_moment():
     assert online.at(400) == first
 
 
+def periods_in(file):
+    return [list(zip(each.starts, each.ends, strict=True)) for each in read_traces(file)]
+
+
 def test_a_trace_repeats_and_periods_that_touch_are_one():
     traces = [[(0, 10), (5, 20), (90, 100)], [(30, 40)], [(0, 100)]]
-    devices = draw_devices({"a": None, "b": {"availability": {"traces": traces}}}, [*"abbbb"], 0)
+    devices = draw_devices(
+        {"a": None, "b": {"availability": pack(Periods(*zip(*each, strict=True), 100) for each in traces)}},
+        [*"abbbb"],
+        0,
+    )
     assert [each.goes_offline(1) for each in devices] == [math.inf, 20, 1, math.inf, 20]
     assert [each.goes_offline(95) for each in devices[1:4]] == [120, 95, math.inf]
     assert OnlineClients(devices).at(1035) == [0, 2, 3]
@@ -57,12 +66,12 @@ def test_a_trace_repeats_and_periods_that_touch_are_one():
 )
 def test_a_trace_is_read_as_people_save_it(tmp_path, content):
     (tmp_path / "t.csv").write_bytes(content)
-    assert read_traces(tmp_path / "t.csv") == [[(0, 2), (5, 9)], [(0, 1.5)]]
+    assert periods_in(tmp_path / "t.csv") == [[(0, 2), (5, 9)], [(0, 1.5)]]
 
 
 def test_a_trace_may_have_a_title_and_semicolons(tmp_path):
     (tmp_path / "t.csv").write_text("Phones, week 1;;\n\nClient;Start;End\na;0;1,5\n")
-    assert read_traces(tmp_path / "t.csv") == [[(0, 1.5)]]
+    assert periods_in(tmp_path / "t.csv") == [[(0, 1.5)]]
 
 
 @pytest.mark.parametrize(
@@ -73,9 +82,11 @@ def test_a_trace_may_have_a_title_and_semicolons(tmp_path):
         ("a,0,1", "no line names the columns"),
         ("", "no line names the columns"),
         ("client,start,end\n", "no period"),
-        ("client,start,end\na,0,1\na,08:00,09:00", "t.csv:3:1.*not both numbers"),
+        ("client,start,end\na,0,1\na,08:00,09:00", "t.csv:3:1.*is not a number"),
         ("client,start,end\na,0,1,5", "4 cells"),
         ("client,start,end\na,5,nan", "no period"),
+        ("client,start,end,period\na,0,5,9\na,6,10,9", "t.csv:3:1.*after a repeats"),
+        ("client,start,end,period\na,0,5,9\na,6,7,8", "t.csv:3:1.*no period of a"),
     ],
 )
 def test_a_bad_trace_is_placed(tmp_path, text, words):

@@ -7,14 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from e2cfl.runtime.simulation.virtual.clock import Clock, Exchange, Link
+from e2cfl.runtime.simulation.virtual.clock import Clock, Exchange, Route, Shared
 from e2cfl.runtime.simulation.virtual.costs import (
     Costs,
     Load,
     Path,
     Transport,
     objects_of_array,
-    waiting_seconds,
+    request_seconds,
+    sending_seconds,
 )
 from e2cfl.runtime.simulation.virtual.hosts import scaled_hosts
 
@@ -25,9 +26,13 @@ FREE = Costs(0, 0, 0, 0)
 class Clients:
     seconds: list
     up: int = 0
+    speed: float = 1
 
     def computing_seconds(self, exchange):
         return self.seconds[exchange.client]
+
+    def speed_of(self, client):
+        return self.speed
 
     def reply_load(self, exchange):
         return Load(self.up, 0)
@@ -37,12 +42,15 @@ class Clients:
 
 
 def links(down=math.inf, up=math.inf, round_trip=0, shared=False):
-    return Link(Path(down, round_trip), shared), Link(Path(up, round_trip), shared)
+    return [
+        Route(Path(rate, round_trip), Shared(rate) if shared and rate < math.inf else None)
+        for rate in (down, up)
+    ]
 
 
-def play(clients, all_links, sends, costs=FREE):
+def play(clients, all_links, sends, costs=FREE, cores=None):
     """Each send is its time, its client and its bytes."""
-    clock, exchanges = Clock(clients, all_links, costs), []
+    clock, exchanges = Clock(clients, all_links, costs, cores and Shared(cores)), []
     for time, client, size in sends:
         clock.run(time)
         clock.send(exchange := Exchange(client, Load(size, 0), time))
@@ -72,6 +80,19 @@ def test_a_download_and_an_upload_do_not_share():
     assert play(Clients([0, 0], up=400), shared, [(0, 0, 100), (1, 1, 400)]) == [(1, 1, 5), (5, 5, 9)]
 
 
+def test_a_slow_device_on_a_shared_link_keeps_to_its_own_rate():
+    uplink = Shared(100)
+    routes = [(Route(Path(rate), uplink), Route(Path())) for rate in (100, 10)]
+    assert play(Clients([0, 0]), routes, [(0, 0, 300), (0, 1, 100)]) == [(4, 4, 4), (10, 10, 10)]
+
+
+def test_a_rehearsals_clients_share_its_cores_but_not_while_they_sleep():
+    sends = [(0, client, 0) for client in range(4)]
+    assert play(Clients([3] * 4), [links()] * 4, sends, cores=2) == [(0, 6, 6)] * 4
+    assert play(Clients([3] * 4, speed=0.25), [links()] * 4, sends, cores=2) == [(0, 12, 12)] * 4
+    assert play(Clients([3]), [links()], sends[:1], cores=2) == [(0, 3, 3)]
+
+
 def test_a_client_takes_one_message_at_a_time():
     sends = [(0, 0, 100), (2, 0, 100)]
     assert play(Clients([5], up=100), [links(100, 100)], sends) == [(1, 6, 7), (8, 13, 14)]
@@ -95,17 +116,17 @@ def test_it_stops_at_a_deadline_or_as_soon_as_it_is_done():
 
 def test_a_batch_costs_one_round_trip_and_otherwise_each_pair_of_objects_does():
     assert [objects_of_array(size) for size in (0, 5 * 2**20, 5 * 2**20 + 1)] == [2, 2, 3]
-    assert waiting_seconds(Load(100, 11), Path(1000, 0.1), True) == pytest.approx((1 + 2.5) * 0.1)
+    assert request_seconds(Load(100, 11), Path(1000, 0.1), True) == pytest.approx((1 + 2.5) * 0.1)
     far = Path(1000, 0.1, Transport(is_batched=False))
-    assert waiting_seconds(Load(100, 11), far, True) == pytest.approx((6 + 2.5) * 0.1)
-    assert waiting_seconds(Load(100, 11), far, False) == pytest.approx((6 + 0.5) * 0.1)
+    assert request_seconds(Load(100, 11), far, True) == pytest.approx((6 + 2.5) * 0.1)
+    assert request_seconds(Load(100, 11), far, False) == pytest.approx((6 + 0.5) * 0.1)
 
 
 def test_slow_start_leaves_a_long_fast_link_idle():
     # The first windows are 14,280 and 28,560 bytes, and 57,120 fill the link.
     large, bbr = Load(10**6, 0), Transport(backs_off=False)
-    assert waiting_seconds(large, Path(571_200, 0.1), False) == pytest.approx(0.15 + 0.075 + 0.05)
-    assert waiting_seconds(large, Path(571_200, 0.1, bbr), False) == pytest.approx(0.15)
+    assert sending_seconds(large, Path(571_200, 0.1)) == pytest.approx(10**6 / 571_200 + 0.075 + 0.05)
+    assert sending_seconds(large, Path(571_200, 0.1, bbr)) == pytest.approx(10**6 / 571_200)
 
 
 @pytest.mark.parametrize(
@@ -140,8 +161,16 @@ def test_scaling_keeps_the_proportions_and_the_clients_of_a_host(clients, phones
         "kinds": {"phone": None, "laptop": None},
         "hosts": written,
         "clients_per_host": 2,
-        "backs_off": True,
+        "tcp": "cubic",
     }
     devices, all_links = scaled_hosts(scenario, clients, None, True)
     assert [each.kind for each in devices] == ["phone"] * phones + ["laptop"] * (clients - phones)
-    assert len({id(down) for down, _ in all_links}) == hosts
+    assert len({id(down.link) for down, _ in all_links}) == hosts
+
+
+def test_scaling_leaves_one_shared_link_for_each_direction():
+    down, up = ({"bits_per_second": 1e6, "delay_ms": 0, "loss_percent": 0, "shared": each} for each in "ab")
+    hosts = [{"kind": "a", "down": down, "up": up}] * 2
+    scenario = {"kinds": {"a": None}, "hosts": hosts, "clients_per_host": 1, "tcp": "cubic"}
+    routes = scaled_hosts(scenario, 50, None, True)[1]
+    assert len({id(each.link) for pair in routes for each in pair}) == 2

@@ -11,11 +11,13 @@ import yaml
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from e2cfl import report
+from e2cfl import report, rerun
 from e2cfl.runtime.simulation.virtual.costs import Costs, Load
+from e2cfl.scenario.flower import MessageCosts
 
+COSTS = Costs(**MessageCosts.model_construct().model_dump())
 # With no link, a transfer of the probe's model takes this long, if the server is free.
-TRANSFER = sum(cost(Load(2700, 8)) for cost in (Costs().of_server, Costs().of_client))
+TRANSFER = sum(cost(Load(2700, 8)) for cost in (COSTS.of_server, COSTS.of_client))
 FEDBUFF = """
 from e2cfl_runtime.strategies import FedBuff
 def drive(grid, run):
@@ -78,7 +80,7 @@ def test_replies_come_in_virtual_order_and_the_slowest_holds_the_round_up(probe_
     rows = {row["device"]: row for row in table(run) if row["round"] == "2"}
     assert [float(rows[f"edge.d{n}"]["computing_seconds"]) for n in range(3)] == [400, 1, 4]
     # The SuperLink serves two others first.
-    queued = 2 * Costs().of_server(Load(2700, 8))
+    queued = 2 * COSTS.of_server(Load(2700, 8))
     assert float(rows["edge.d2"]["download_seconds"]) == pytest.approx(queued + TRANSFER + 7.9, abs=0.05)
     assert float(rows["edge.d0"]["joules"]) == pytest.approx(3 * 400 + 0.5 * 2 * TRANSFER, abs=0.05)
     first = run.lines("metrics.jsonl")[0]
@@ -257,3 +259,49 @@ def test_plan_estimates_the_length_and_the_price(probe):
     assert "walltime of 01:00:00 is too short" in estimate["warnings"][0]
     text = e2cfl(*words, "--rounds=2")
     assert "2 rounds of about" in text and "timed on this machine" in text and "too short" not in text
+
+
+NO_COSTS = dict.fromkeys(["server", "server_per_megabyte", "client", "client_per_megabyte"], 0)
+
+
+def test_a_shared_rate_and_the_stated_costs_make_the_round_and_the_report_tells_its_parts(probe):
+    rule = {"src": "cloud", "dst": "edge", "rate": "16kbit", "shared": True}
+    option = scenario(probe, {}, {}, network=[rule], message_costs=NO_COSTS | {"server": 0.25})
+    run = probe.run(option, "--clients=4", "--compute-time=10", "--run-config=rounds=2")
+    # The link is never idle after the first message, and the last reply waits only for the three before it.
+    on_link = 4 * (int(table(run)[0]["bytes_down"]) + 8 * 600) / (2000 * 1428 / 1514)
+    assert lengths(run) == pytest.approx([0.25 + on_link + 10 + 0.25] * 2, abs=0.5)
+    report(run.folder)
+    with next(run.folder.glob("report-files/*round-parts*.csv")).open() as file:
+        parts = {row["part"]: float(row["seconds"]) for row in csv.DictReader(file)}
+    wanted = {"The server": 1.25, "The links": on_link - 0.75, "The devices": 10}
+    assert parts == pytest.approx(wanted, abs=0.5)
+    assert sum(parts.values()) == pytest.approx(lengths(run)[0], abs=0.01)
+
+
+def test_a_capacity_file_gives_each_device_its_speed_and_link(probe):
+    option = scenario(probe, {"capacity": "phones.csv"}, message_costs=NO_COSTS)
+    (probe.folder / "scenario/phones.csv").write_text("client,speed,kbit_per_second\na,0.5,\nb,2,16\n")
+    rows = table(probe.run(option, "--clients=3", "--compute-time=10", "--run-config=rounds=1"))
+    times = {row["client"]: (float(row["computing_seconds"]), float(row["download_seconds"])) for row in rows}
+    slow_link = (int(rows[0]["bytes_down"]) + 8 * 600) / (2000 * 1428 / 1514)
+    assert times == {"0": (20, 0), "1": (5, pytest.approx(slow_link, abs=0.001)), "2": (20, 0)}
+
+
+def test_a_calibration_stands_in_for_this_machines_times_and_survives_a_rerun(probe):
+    (measured := probe.folder / "earlier/flower").mkdir(parents=True)
+    computing = {"edge.d0": {"train": {"seconds": 7, "is_per_example": False}}}
+    content = {"format": 1, "rounds": 1, "computing": computing, "server_app_seconds": 2}
+    (measured / "calibration.json").write_text(
+        json.dumps(content | {"message_costs": NO_COSTS | {"client": 1}})
+    )
+    run = probe.run(
+        scenario(probe, {"speed": 0.5}), "--calibration=earlier", "--clients=3", "--run-config=rounds=2"
+    )
+    assert lengths(run) == [2 + 1 + 14 + 1] * 2
+    (measured / "calibration.json").unlink()
+    assert [each["virtual_seconds"] for each in rerun(run.folder, report=False).rounds] == [18, 18]
+    assert (
+        "has no flower/calibration.json"
+        in probe.run(scenario(probe, {}), "--calibration=earlier", code=2).told
+    )

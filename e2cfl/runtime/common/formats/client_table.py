@@ -12,6 +12,7 @@ from ..files import FORMAT
 CLIENTS, DEVICES = "clients.csv", "devices.csv"
 SERVER_TIMES, CLIENT_TIMES = "times-server.jsonl", "times-client-{}.jsonl"
 """What a deployment's hosts note apart, and the controller joins into `CLIENTS`."""
+SERVER_LOAD = "times-load.jsonl"
 TIMES_VARIABLE = "E2CFL_CLIENT_TIMES"
 
 _OF_A_DEVICE = ("speed", "dropout", "busy_watts", "idle_watts")

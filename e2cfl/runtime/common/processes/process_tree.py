@@ -34,6 +34,26 @@ def continue_supervised() -> None:
     os.environ[_SUPERVISED] = str(os.getpid())
 
 
+def cpu_seconds_above() -> float:
+    """Return the CPU time of the supervised program that this process is below, and of those between.
+
+    That of their children which have ended is included.
+    """
+    top, process, seconds = int(os.environ.get(_SUPERVISED, 0)), os.getpid(), 0.0
+    libc, clock = ctypes.CDLL(None), ctypes.c_int()
+    with contextlib.suppress(OSError):
+        while process != top and (process := int(_status(process)[1])) > 1:
+            libc.clock_getcpuclockid(process, ctypes.byref(clock))
+            seconds += time.clock_gettime(clock.value)
+            seconds += sum(map(int, _status(process)[13:15])) / os.sysconf("SC_CLK_TCK")
+    return seconds if process == top else 0.0
+
+
+def _status(process: int) -> list[bytes]:
+    """Return the fields that follow its name."""
+    return Path(f"/proc/{process}/stat").read_bytes().rpartition(b")")[2].split()
+
+
 def die_with_parent() -> None:
     _prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
 
@@ -83,7 +103,7 @@ def _children() -> list[int]:
     children = []
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError, IndexError):
-            if int((process / "stat").read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+            if int(_status(int(process.name))[1]) == os.getpid():
                 children.append(int(process.name))
     return children
 

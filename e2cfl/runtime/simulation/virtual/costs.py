@@ -36,9 +36,14 @@ class Transport:
         return 1 if self.is_batched else 2
 
 
+def payload_rate(bits_per_second: float, loss: float = 0.0) -> float:
+    """Return the bytes a second that a link carries for TCP. A rate of 0 stands for no limit."""
+    return (bits_per_second or math.inf) / 8 * _SEGMENT_BYTES / _FRAME_BYTES * (1 - loss)
+
+
 @dataclass(frozen=True)
 class Path:
-    """One direction between the server and a host."""
+    """One direction between the server and a client, for a transfer that has it to itself."""
 
     bytes_per_second: float = math.inf
     round_trip: float = 0.0
@@ -46,8 +51,7 @@ class Path:
 
     @classmethod
     def shaped(cls, bits_per_second: float, round_trip: float, loss: float, transport: Transport) -> "Path":
-        """Return what TCP gets from a link. A rate of 0 stands for no limit."""
-        rate = (bits_per_second or math.inf) / 8 * _SEGMENT_BYTES / _FRAME_BYTES * (1 - loss)
+        rate = payload_rate(bits_per_second, loss)
         if loss and round_trip and transport.backs_off:
             # Mathis, Semke, Mahdavi and Ott (1997).
             rate = min(rate, transport.connections * _SEGMENT_BYTES / round_trip * math.sqrt(1.5 / loss))
@@ -56,12 +60,12 @@ class Path:
 
 @dataclass(frozen=True)
 class Costs:
-    """Flower's own work for a message in one direction, in seconds. benchmarks/fidelity.py fits these."""
+    """Flower's own work for a message in one direction, in seconds."""
 
-    client: float = 0.036
-    client_per_megabyte: float = 0.012
-    server: float = 0.037
-    server_per_megabyte: float = 0.00003
+    client: float
+    client_per_megabyte: float
+    server: float
+    server_per_megabyte: float
 
     def of_server(self, load: Load) -> float:
         return self.server + self.server_per_megabyte * load.size / 1e6
@@ -74,15 +78,20 @@ def wire_bytes(load: Load) -> int:
     return load.size + _REQUEST_BYTES * load.objects
 
 
-@functools.lru_cache(4096)
-def waiting_seconds(load: Load, path: Path, is_download: bool) -> float:
-    """Return the time in which the link stands idle: the requests' round trips, and TCP's slow start."""
-    transport = path.transport
+def request_seconds(load: Load, path: Path, is_download: bool) -> float:
+    """Return the time of the requests' round trips, in which the link stands idle."""
     # Besides its objects, a download is announced, asked for and confirmed. An upload is only announced.
-    trips = (1 if transport.is_batched else -(-load.objects // 2)) + (2.5 if is_download else 0.5)
+    trips = (1 if path.transport.is_batched else -(-load.objects // 2)) + (2.5 if is_download else 0.5)
+    return trips * path.round_trip
+
+
+@functools.lru_cache(4096)
+def sending_seconds(load: Load, path: Path) -> float:
+    """Return the time on the link, with TCP's slow start."""
+    transport, idle_trips = path.transport, 0.0
     window, left = float(transport.connections * _FIRST_WINDOW_BYTES), float(load.size)
     full = path.bytes_per_second * path.round_trip if path.round_trip and transport.backs_off else 0
     while window < min(left, full):
-        trips += 1 - window / full
+        idle_trips += 1 - window / full
         window, left = 2 * window, left - window
-    return trips * path.round_trip
+    return idle_trips * path.round_trip + wire_bytes(load) / path.bytes_per_second

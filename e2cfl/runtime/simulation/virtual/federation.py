@@ -9,10 +9,11 @@ from ...common import flower_api as flwr
 from ...common.compute_time import ComputeTime
 from ...common.devices import Device
 from ...common.formats.client_table import ClientRow, ClientTable
+from ...common.formats.round_parts import Parts
 from ...common.message_codec import PackedMessage, Records
 from ...recording.values import WEIGHTS, value_bytes
 from ..scheduler import Delivery, Scheduler
-from .clock import Clock, Exchange, Link
+from .clock import Clock, Exchange, Route, Shared
 from .costs import Costs, Load, objects_of_array
 
 _ERROR = Load(0, 1)
@@ -50,22 +51,27 @@ class VirtualFederation:
     def __init__(
         self,
         devices: list[Device],
-        links: list[tuple[Link, Link]],
-        stated: dict[str, ComputeTime] | None,
+        routes: list[tuple[Route, Route]],
+        costs: Costs,
+        cores: int | None,
+        stated: dict[str, dict[str, ComputeTime]] | None,
         scheduler: Scheduler,
         table: ClientTable,
     ) -> None:
-        self.clock = Clock(self, links, Costs())
+        """`stated` is by kind of device, and then by kind of message."""
+        self.clock = Clock(self, routes, costs, Shared(cores) if cores else None)
+        self.round = 0
+        self.parts: dict[tuple[int, str], Parts] = {}
         self.devices, self._stated, self._scheduler, self._table = devices, stated, scheduler, table
         self.inbox: dict[str, PackedMessage] = {}
         """The replies that have come and are not pulled, the earliest first."""
         self.awaited: dict[str, Message] = {}
         self._unwritten: dict[Message, None] = {}
 
-    def send(self, delivery: Delivery, load: Load, is_dropped: bool, round_number: int) -> Message:
+    def send(self, delivery: Delivery, load: Load, is_dropped: bool) -> Message:
         clock, device = self.clock, self.devices[delivery.partition]
         message = Message(delivery.partition, load, clock.now, message_id=delivery.message_id)
-        message.kind, message.round = delivery.kind.partition(".")[0], round_number
+        message.kind, message.round = delivery.kind.partition(".")[0], self.round
         message.delivery, message.is_dropped = delivery, is_dropped
         message.asked = PackedMessage(delivery.message.metadata, [])
         self.awaited[message.message_id], self._unwritten[message] = message, None
@@ -92,6 +98,8 @@ class VirtualFederation:
         """End the server's wait for it. A client that is still at work goes on."""
         del self.awaited[message.message_id]
         message.outcome, message.waited = message.decided or outcome, self.clock.now - message.sent
+        if outcome != "unfinished":
+            self.parts[self.round, message.kind] = _parts_of(message)
         if message.arrived is not None:
             self._write(message)
 
@@ -114,9 +122,13 @@ class VirtualFederation:
             message.delivery.reply.result()
             seconds = message.delivery.computing_seconds
         else:
-            seconds, is_per_example = self._stated.get(message.kind, ComputeTime(0))
+            stated = self._stated[self.devices[message.client].kind]
+            seconds, is_per_example = stated.get(message.kind, ComputeTime(0))
             seconds *= _examples(message.delivery.reply.result()) if is_per_example else 1
-        return seconds / self.devices[message.client].speed
+        return seconds
+
+    def speed_of(self, client: int) -> float:
+        return self.devices[client].speed
 
     def reply_load(self, exchange: Exchange) -> Load:
         message = cast(Message, exchange)
@@ -165,6 +177,13 @@ class VirtualFederation:
         times = message.sent, message.waited, download, computing, upload
         sizes = message.down.size, message.up.size * (message.outcome == "answered")
         self._table.add(ClientRow(*names, *times, *sizes))
+
+
+def _parts_of(message: Message) -> Parts:
+    if message.outcome not in ("answered", "failed"):
+        return Parts(0, 0, 0, message.waited)
+    own = max(message.waited - message.server_seconds - message.link_seconds, 0)
+    return Parts(message.server_seconds, message.link_seconds, own, 0)
 
 
 def load_of(records: Records | None) -> Load:

@@ -9,17 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from ...common import flower_api as flwr
-from ...common.compute_time import parse_compute_time
+from ...common.compute_time import ComputeTime, parse_compute_time
 from ...common.devices import OnlineClients, drops_out
 from ...common.flower_release import has_speedup, series
 from ...common.formats.client_table import write_devices, writing_clients
+from ...common.formats.round_parts import write_parts
 from ...common.host.own_time import OwnTime
-from ...protocol import FIRST_NODE
+from ...protocol import FIRST_NODE, SimulationOrder
 from ...recording import session
 from ..grid import SimulatedGrid, searchable
 from ..pool import Pool
 from ..scheduler import Delivery
-from .costs import Load
+from .costs import Costs, Load
 from .federation import Message, VirtualFederation, load_of
 from .hosts import scaled_hosts
 
@@ -37,12 +38,16 @@ class VirtualGrid(SimulatedGrid):
         order, self._stack = pool.order, ExitStack()
         assert order.scenario
         is_batched = has_speedup("supernode") and series() >= _BATCHED_SINCE
-        devices, links = scaled_hosts(order.scenario, order.options.clients, order.seed, is_batched)
+        devices, routes = scaled_hosts(order.scenario, order.options.clients, order.seed, is_batched)
         write_devices(folder := Path(order.results, "flower"), devices)
         table = self._stack.enter_context(writing_clients(folder, devices))
-        stated = parse_compute_time(text) if (text := order.options.compute_time) else None
-        self._federation = VirtualFederation(devices, links, stated, self._scheduler, table)
+        stated, calibration = _stated_times(order), order.scenario.get("calibration", {})
+        costs, cores = Costs(**order.scenario["costs"]), calibration.get("cores")
+        self._federation = VirtualFederation(devices, routes, costs, cores, stated, self._scheduler, table)
+        self._stack.callback(write_parts, folder, self._federation.parts)
+        self._server_app_seconds = calibration.get("server_app_seconds", 0.0)
         self._clock, self._online = self._federation.clock, OnlineClients(devices)
+        self._partitions: list[int] = []
         self._node_ids = list(self._nodes)
         # With nothing to tell the clients apart, their order would be that of the measuring's noise.
         self._is_uniform = not order.scenario["is_uneven"]
@@ -101,7 +106,8 @@ class VirtualGrid(SimulatedGrid):
             with self._lock:
                 self._catch_up()
                 self._count_idle_poll()
-                self._node_ids = [FIRST_NODE + each for each in self._online.at(self._clock.now)]
+                if (partitions := self._online.at(self._clock.now)) is not self._partitions:
+                    self._partitions, self._node_ids = partitions, [FIRST_NODE + each for each in partitions]
                 self._resume()
         if len(self._node_ids) == len(self._nodes):
             return super().get_node_ids()
@@ -190,10 +196,14 @@ class VirtualGrid(SimulatedGrid):
         loads = [known[id(delivery.message.records)] for delivery in deliveries]
         self._scheduler.submit(deliveries, is_run)
         number = session.current.number if session.current else 0
+        if number != self._federation.round:
+            self._federation.round = number
+            if self._server_app_seconds:
+                self._clock.run(self._clock.now + self._server_app_seconds)
         if deliveries:
             self._idle_polls, self._sent_at = 0, self._clock.now
         return [
-            self._federation.send(delivery, load, delivery in dropped, number)
+            self._federation.send(delivery, load, delivery in dropped)
             for delivery, load in zip(deliveries, loads, strict=True)
         ]
 
@@ -211,7 +221,9 @@ class VirtualGrid(SimulatedGrid):
         with self._lock:
             client, notice = message.client, federation.devices[message.client].notice_seconds
             end = max(message.sent, self._free_at.get(client, 0)) + clock.alone(message.down, client, True)
-            end += federation.computing_seconds(message) if message.delivery else 0
+            end += (
+                federation.computing_seconds(message) / federation.speed_of(client) if message.delivery else 0
+            )
             end = self._free_at[client] = end + clock.alone(load_of(reply and reply.records), client, False)
             outcome, heard = (
                 ("failed" if reply.error else "answered", end) if reply else ("dropped", end + notice)
@@ -246,6 +258,18 @@ class VirtualGrid(SimulatedGrid):
 
     def _ready(self, message_ids: Collection[str]) -> list[str]:
         return [each for each in self._federation.inbox if each in message_ids]
+
+
+def _stated_times(order: SimulationOrder) -> dict[str, dict[str, ComputeTime]] | None:
+    assert order.scenario
+    if text := order.options.compute_time:
+        return dict.fromkeys(order.scenario["kinds"], parse_compute_time(text))
+    if calibration := order.scenario.get("calibration"):
+        return {
+            device: {kind: ComputeTime(*each) for kind, each in times.items()}
+            for device, times in calibration["computing"].items()
+        }
+    return None
 
 
 def _is_main_thread() -> bool:

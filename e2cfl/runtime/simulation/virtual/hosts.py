@@ -1,31 +1,33 @@
 """A scenario's hosts, scaled to the number of clients."""
 
+import functools
 from typing import Any
 
-from ...common.devices import Device, draw_devices
-from .clock import Link
-from .costs import Path, Transport
+from ...common.devices import Device, copied_hosts, draw_devices
+from .clock import Route, Shared
+from .costs import Path, Transport, payload_rate
 
 
 def scaled_hosts(
     scenario: dict[str, Any], clients: int, seed: int | None, is_batched: bool
-) -> tuple[list[Device], list[tuple[Link, Link]]]:
-    """Return each client's device and links. A copy of a host has links of its own."""
-    hosts, per_host = scenario["hosts"], scenario["clients_per_host"]
-    copies = -(-clients // per_host)
-    paths = [_paths(Transport(is_batched, scenario["backs_off"]), host["down"], host["up"]) for host in hosts]
-    kinds, links = list[str](), list[tuple[Link, Link]]()
-    for copy in range(copies):
-        # Even steps through the hosts keep each service's share, to within one host.
-        place, count = (2 * copy + 1) * len(hosts) // (2 * copies), min(per_host, clients - len(kinds))
-        kinds += [hosts[place]["kind"]] * count
-        links += [(Link(paths[place][0], count > 1), Link(paths[place][1], count > 1))] * count
-    return draw_devices(scenario["kinds"], kinds, seed), links
+) -> tuple[list[Device], list[tuple[Route, Route]]]:
+    """Return each client's device and routes. A copy of a host has links of its own, but for shared ones."""
+    per_host, transport = scenario["clients_per_host"], Transport(is_batched, scenario["tcp"] != "bbr")
+    hosts = [scenario["hosts"][place] for place in copied_hosts(len(scenario["hosts"]), per_host, clients)]
+    devices = draw_devices(
+        scenario["kinds"], [hosts[each // per_host]["kind"] for each in range(clients)], seed
+    )
+    links: dict[object, Shared] = {}
+    path_of = functools.lru_cache(1024)(functools.partial(Path.shaped, transport=transport))
 
+    def route(client: int, direction: str) -> Route:
+        host = hosts[client // per_host]
+        shape, round_trip = host[direction], (host["down"]["delay_ms"] + host["up"]["delay_ms"]) / 1000
+        rate, loss = shape["bits_per_second"], shape["loss_percent"] / 100
+        least = min(filter(None, [rate, devices[client].bits_per_second]), default=0)
+        name = shape.get("shared") or (rate and per_host > 1 and (client // per_host, direction))
+        if name and name not in links:
+            links[name] = Shared(payload_rate(rate, loss))
+        return Route(path_of(least, round_trip, loss), links.get(name))
 
-def _paths(transport: Transport, *shapes: dict[str, float]) -> list[Path]:
-    round_trip = sum(shape["delay_ms"] for shape in shapes) / 1000
-    return [
-        Path.shaped(each["bits_per_second"], round_trip, each["loss_percent"] / 100, transport)
-        for each in shapes
-    ]
+    return devices, [(route(client, "down"), route(client, "up")) for client in range(clients)]
