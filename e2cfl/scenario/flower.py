@@ -77,11 +77,11 @@ class MessageCosts(Section):
     """benchmarks/message_costs.py measures the defaults."""
 
     server: Seconds = Field(
-        0.006, description="The server's seconds for a message or a reply, one at a time."
+        0.015, description="The server's seconds for a message or a reply, one at a time."
     )
-    server_per_megabyte: Seconds = Field(0.005, description="Its further seconds for each megabyte.")
-    client: Seconds = Field(0.03, description="A client's seconds for a message or a reply.")
-    client_per_megabyte: Seconds = Field(0.006, description="Its further seconds for each megabyte.")
+    server_per_megabyte: Seconds = Field(0.0022, description="Its further seconds for each megabyte.")
+    client: Seconds = Field(0.038, description="A client's seconds for a message or a reply.")
+    client_per_megabyte: Seconds = Field(0.0029, description="Its further seconds for each megabyte.")
 
 
 class FlowerSection(Section):
