@@ -219,7 +219,7 @@ def known_status(folder: Path) -> Status:
 
 
 def _seconds_left(run: Run) -> float | None:
-    settings = (run.manifest.trials[0].settings or {}) if run.manifest.trials else {}
+    settings = run.manifest.settings
     planned = [value for key, value in settings.items() if _ROUNDS_KEY.fullmatch(key) and type(value) is int]
     rounds = run.trainings[-1].rounds if run.trainings else []
     if len(planned) != 1 or not rounds:

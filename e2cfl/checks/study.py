@@ -182,7 +182,9 @@ def _method_problems(design: Design) -> Iterator[Problem]:
         for key in own.keys() & file.vary:
             place = place_of(where / "methods" / str(name) / "fixed", key)
             yield place.error("bad-value", f"'{key}' is varied too", "keep one", True)
-    if file.search and not any(map(study.ranges_of, study.method_names)):
+    # A range with a mistake has been left out, and has its own error.
+    is_whole = not any(each.severity == "error" for each in study.problems)
+    if file.search and is_whole and not any(map(study.ranges_of, study.method_names)):
         yield (where / "search").error("missing-key", "there is nothing to tune", "add `ranges`", True)
     if file.baseline and file.baseline not in file.methods:
         hint = suggest(file.baseline, file.methods, "Methods")

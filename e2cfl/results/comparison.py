@@ -158,8 +158,7 @@ class Comparison:
         values: dict[str, dict[str, set[str]]] = {}
         for cell in self.cells:
             for run in cell.runs:
-                trial = run.manifest.trials[0]
-                for key, value in (trial.settings or {}).items():
+                for key, value in run.manifest.settings.items():
                     if key not in {*cell.condition, *self.chosen_keys, *_NO_SETTINGS}:
                         values.setdefault(key, {}).setdefault(shown(value), set()).add(cell.method)
         for key, methods in values.items():

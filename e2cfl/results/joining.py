@@ -31,9 +31,7 @@ def joined(studies: Sequence[Study], goal: Goal) -> Comparison:
 
     def kinds(cells: Sequence[tuple[str, Cell]]) -> set[str]:
         return {
-            repr([versions[run.folder], _but_seed(run.manifest.trials[0].settings)])
-            for _, c in cells
-            for run in c.runs
+            repr([versions[run.folder], _but_seed(run.manifest.settings)]) for _, c in cells for run in c.runs
         }
 
     split = {method for (method, _), cells in places.items() if len(cells) > 1 and len(kinds(cells)) > 1}
@@ -57,11 +55,9 @@ def joined(studies: Sequence[Study], goal: Goal) -> Comparison:
 
 def _setting(cell: Cell, key: str) -> Any:
     """Find the value that a sweep had for a key which only another varies."""
-    trial = cell.runs[0].manifest.trials[0] if cell.runs else None
+    trial = next((trial for run in cell.runs for trial in run.manifest.trials), None)
     return (trial.overrides | (trial.settings or {})).get(key) if trial else None
 
 
-def _but_seed(settings: dict[str, Any] | None) -> list[tuple[str, Any]]:
-    return sorted(
-        (key, value) for key, value in (settings or {}).items() if key not in ("seed", "run_config.seed")
-    )
+def _but_seed(settings: dict[str, Any]) -> list[tuple[str, Any]]:
+    return sorted((key, value) for key, value in settings.items() if key not in ("seed", "run_config.seed"))

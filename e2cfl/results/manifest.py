@@ -198,6 +198,11 @@ class Manifest(BaseModel):
         is_fetched = any((phase.name, phase.status) == ("finalize", "succeeded") for phase in since)
         return is_fetched and any(phase.name == "launch" for phase in self.phases)
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those of its first trial. A run that never launched, or that 0.1 made, has none."""
+        return (self.trials[0].settings or {}) if self.trials else {}
+
     def trial(self, app_conf: str | None) -> TrialEntry | None:
         return next((each for each in self.trials if each.overrides.get("app_conf") == app_conf), None)
 

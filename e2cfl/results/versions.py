@@ -36,4 +36,4 @@ def _is_same(one: Manifest, other: Manifest) -> bool:
 
 
 def _libraries(manifest: Manifest) -> str | None:
-    return (manifest.trials[0].settings or {}).get("libraries") if manifest.trials else None
+    return manifest.settings.get("libraries")

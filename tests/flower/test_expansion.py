@@ -78,7 +78,7 @@ def test_the_bundle_changes_only_with_the_app_and_holds_no_secret(scenario, tmp_
     federation = federation_of(scenario, placeholder_hosts(scenario.machines))
 
     def bundled():
-        write_bundle(federation, read_app(app), read_app(app).code(), None, {})
+        write_bundle(federation, read_app(app), read_app(app).code(), None, {}, lambda path: False)
         return federation.archive.read_bytes()
 
     first = bundled()

@@ -23,7 +23,7 @@ def addresses(*rows):
         share = record.providers.setdefault(provider, ProviderState(settings={}, machines={}))
         share.hosts.append(Host(name, Login(address), address, egress=egress))
         share.machines[name], record.roles[name] = {}, ()
-        surveys[name] = Survey(True, True, (address, *others), "192.0.2.1", 2222, {}, {})
+        surveys[name] = Survey(True, True, "cubic", (address, *others), "192.0.2.1", 2222, {}, {})
     return Addresses(record, surveys)
 
 

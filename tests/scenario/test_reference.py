@@ -7,7 +7,7 @@ from typing import Literal, get_args, get_origin
 from e2cfl.providers.slurm.settings import SlurmService
 from e2cfl.scenario import limits
 from e2cfl.scenario.device import DeviceSection, Distribution
-from e2cfl.scenario.flower import FlowerSection
+from e2cfl.scenario.flower import FlowerSection, MessageCosts
 from e2cfl.scenario.layers import Environment, Layer, LayersFile, Service
 from e2cfl.scenario.network import LinkRule
 from e2cfl.scenario.study import Method, SearchSection, SimulateSection, StudyFile
@@ -20,11 +20,12 @@ PAGES = [
 ]
 MODELS = (LayersFile, Environment, Layer, Service, EntrySection, Dependency, FlowerSection, LinkRule)
 MODELS += (SlurmService, StudyFile, Method, SimulateSection, SearchSection, DeviceSection, Distribution)
+MODELS += (MessageCosts,)
 
 
 def row(name, field):
     default = "required" if field.is_required() else ""
-    if isinstance(field.default, str | int):
+    if isinstance(field.default, str | int | float):
         default = f"`{str(field.default).lower()}`"
     choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
     among = f" One of {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""

@@ -84,7 +84,8 @@ def search(tmp_path):
         design, folder = check_study(tmp_path / "study.yaml")[0], SweepFolder(tmp_path / "results")
         with folder.locked():
             sweep, backend = Sweep(design, folder), Parabola(design.request.progress, slots)
-            sweep.run([planner := Search(sweep, {})], backend)
+            sweep.begin([planner := Search(sweep, {})])
+            sweep.run([planner], backend)
             write_best(design, [planner], folder.path)
         return backend.begun, planner.winner, [each.status for each in folder.index.trials]
 

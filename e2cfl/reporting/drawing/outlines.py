@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from matplotlib.font_manager import FontProperties
 from matplotlib.path import Path
-from matplotlib.textpath import TextPath, text_to_path
+from matplotlib.textpath import text_to_path
+from matplotlib.transforms import Affine2D
 
 from e2cfl.reporting.drawing.fonts import families_for
 
@@ -18,7 +19,10 @@ class Outline:
 def outline_of(text: str, points: float) -> Outline:
     font = FontProperties(family=families_for(text), size=points)
     commands, here = [], (0.0, 0.0)
-    for values, code in TextPath((0, 0), text.replace("$", r"\$"), prop=font).iter_segments():
+    vertices, codes = text_to_path.get_text_path(font, text)
+    # A letter such as the zero-width space has no outline.
+    path = Path(vertices, codes) if len(vertices) else Path([(0, 0)], [Path.MOVETO])
+    for values, code in path.iter_segments(Affine2D().scale(points / text_to_path.FONT_SCALE)):
         numbers = list(values)
         if code == Path.CURVE3:
             # PDF has only cubic curves.
