@@ -162,7 +162,8 @@ class Comparison:
                     if key not in {*cell.condition, *self.chosen_keys, *_NO_SETTINGS}:
                         values.setdefault(key, {}).setdefault(shown(value), set()).add(cell.method)
         for key, methods in values.items():
-            if len(methods) > 1 and key not in self._of_methods:
+            names_the_methods = all(names == {value} for value, names in methods.items())
+            if len(methods) > 1 and key not in self._of_methods and not names_the_methods:
                 parts = [f"{value} for {listing(sorted(names), 3)}" for value, names in methods.items()]
                 yield f"The runs differ in {short_names([key])[0]}: {listing(parts, 4)}."
 
