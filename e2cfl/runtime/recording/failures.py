@@ -27,6 +27,7 @@ class Failures:
     def new_causes(self, ended: Round) -> Iterator[str]:
         """Yield a warning for each cause that no earlier round had."""
         errors = [error for stage in ended.stages.values() for error in stage.errors]
+        errors.sort(key=lambda error: getattr(error, "client", None) or 0)
         self.count += len(errors)
         # A thousand clients often fail alike, each with its own number in the text.
         keys = [re.sub(r"0x[0-9a-f]+|\d+", "0", cause_of(error)) for error in errors]

@@ -38,8 +38,8 @@ class Stage:
         """Return each client's number of examples, and its other numbers by their names."""
         examples: dict[int, Any] = {}
         metrics: dict[str, dict[int, float]] = defaultdict(dict)
-        for node, report in self.reports.items():
-            for name, value in report.items():
+        for node in sorted(self.reports):
+            for name, value in self.reports[node].items():
                 if name in WEIGHTS:
                     examples[node - FIRST_NODE] = value
                 elif isinstance(value, int | float):

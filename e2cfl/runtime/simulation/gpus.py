@@ -40,7 +40,7 @@ def leave_exclusive_ones_to_workers(
     options: SimulationOptions, places: Sequence[Place], warn: Callable[[str], object]
 ) -> None:
     """Keep the ServerApp, which is this process, from taking the one place on a worker's GPU."""
-    if not places[0].gpu:
+    if not places or not places[0].gpu:
         return
     if options.engine == "local":
         names = chosen(options.gpus)
