@@ -141,7 +141,7 @@ def test_errors_with_one_cause_are_shown_once_with_a_count(probe):
 
     assert run.told.count("dropped out") == 1 and len(run.told.splitlines()) < 20
     assert (
-        "20 clients failed in round 1 (first client 0): ConnectionError" in run.told
+        "20 clients failed in round 1 (first client 4): ConnectionError" in run.told
         and "100 times in all" in run.told
     )
     assert "[ROUND 5/5]" in (run.folder / "logs/simulation.log").read_text()

@@ -109,7 +109,9 @@ def test_a_search_prunes_goes_on_and_writes_a_study_of_the_best(lab):
     done = lab.study(search=search | {"trials": 8}, **keys).sweep()
 
     rows = lab.rows()
-    assert rows[:4] == first and len(lab.attempts) == len({row["run_config.lr"] for row in rows}) == 8
+    # The first search's winner may have been beaten.
+    assert [row | {"stage": ""} for row in rows[:4]] == [row | {"stage": ""} for row in first]
+    assert len(lab.attempts) == len({row["run_config.lr"] for row in rows}) == 8
     rates = {
         status: [float(r["run_config.lr"]) for r in rows if r["status"] == status]
         for status in ("succeeded", "pruned")
