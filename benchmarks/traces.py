@@ -2,9 +2,9 @@
 
     python benchmarks/traces.py [--quick]
 
-The trace is generated, with 100,000 devices in 26 MB. The same simulation runs with it and without it. The
-ServerApp lists who is online at several moments, which must agree with FedScale's own rule. Memory is the
-peak PSS of the whole command. `ratio` is the time of the pickle's loading over the time that the trace adds.
+The trace is generated, with 100,000 devices in 26 MB. A simulation of one round runs with it and without it.
+Memory is the peak PSS of the whole command. `ratio` is the time of the pickle's loading over the time that
+the trace adds. A further run lists who is online over eight days, which must agree with FedScale's own rule.
 """
 
 import argparse
@@ -23,7 +23,7 @@ import psutil
 import yaml
 from spread import ratios, spread
 
-PERIODS, WEEK = 22, 7 * 86400
+PERIODS, WEEK = 25, 7 * 86400
 MOMENTS = (0, 40_000.5, 700_000)
 FIRST_NODE_ID = 1_000_000
 PROJECT = """
@@ -34,6 +34,8 @@ dependencies = ["flwr==1.42.0"]
 [tool.flwr.app.components]
 serverapp = "online:server"
 clientapp = "online:client"
+[tool.flwr.app.config]
+lists = false
 """
 APP = f"""
 import json, pathlib, time
@@ -52,7 +54,7 @@ def train(message, context):
 @server.main()
 def main(grid, context):
     online, now = [], 0
-    for moment in {MOMENTS}:
+    for moment in {MOMENTS} if context.run_config["lists"] else ():
         time.sleep(moment - now)
         now = moment
         online.append(sorted(grid.get_node_ids()))
@@ -128,8 +130,8 @@ def main() -> None:
         traced = write_scenario(scratch / "traced", {"speed": 0.5, "availability": {"trace": "online.csv"}})
         converting, _, _ = measure("-m", "e2cfl", "convert-trace", source, traced / "online.csv")
 
-        def simulate(scenario: Path, clients: int) -> tuple[float, float, str]:
-            options = [f"--scenario={scenario}", f"--clients={clients}", f"--output={scratch}"]
+        def simulate(scenario: Path, clients: int, *more: str) -> tuple[float, float, str]:
+            options = [f"--scenario={scenario}", f"--clients={clients}", f"--output={scratch}", *more]
             return measure("-m", "e2cfl", "--no-report", "simulate", app, *options, "--compute-time=1")
 
         # The first use makes the app's environment.
@@ -139,10 +141,11 @@ def main() -> None:
             (simulate(traced, count), simulate(plain, count), measure("-c", loading, source))
             for _ in range(runs)
         ]
-        if any(json.loads(Path(row[0][2], "online.json").read_text()) != wanted for row in rows):
+        listing, _, results = simulate(traced, count, "--run-config=lists=true")
+        if json.loads(Path(results, "online.json").read_text()) != wanted:
             sys.exit("other devices were online than FedScale's rule gives")
     report: dict[str, Any] = {"devices": count, "pickle_megabytes": round(size / 1e6)}
-    report["converting_seconds"] = round(converting, 1)
+    report |= {"converting_seconds": round(converting, 1), "eight_days_seconds": round(listing, 1)}
     for place, name in enumerate(("with_trace", "without", "pickle")):
         report[f"{name}_seconds"] = spread(row[place][0] for row in rows)
         report[f"{name}_peak_megabytes"] = spread((row[place][1] for row in rows), 0)
