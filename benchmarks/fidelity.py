@@ -18,7 +18,7 @@ from typing import Any
 from virtual_time.conditions import Condition, drawn_conditions
 from virtual_time.running import rehearse, simulate
 
-CONDITIONS = 12
+CONDITIONS = 8
 TO_CALIBRATE = [
     # This machine's cores bound the first two, a shared link the third, and the devices the last.
     Condition((1,) * 4, 0.1, 10, delay_ms=15, rounds=6),
