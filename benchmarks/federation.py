@@ -20,6 +20,7 @@ from e2cfl.flower.app import read_app
 from e2cfl.flower.bundle import describe_app
 from e2cfl.flower.certificates import Authority
 from e2cfl.flower.environment.uv import Uv
+from e2cfl.runtime.federation.allocator import allocator_settings
 from e2cfl.runtime.federation.launcher_project import write_launcher
 
 CHECKOUT = Path(__file__).parents[1]
@@ -224,6 +225,7 @@ class Federation:
             "PYTHONDONTWRITEBYTECODE": "",
             # The nodes share this machine's cores.
             "OMP_NUM_THREADS": "1",
+            **allocator_settings(is_warm=not self.stock),
             **(self.variables if name != "cli" else {}),
         }
 

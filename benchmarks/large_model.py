@@ -1,6 +1,6 @@
 """A deployed round with a model of 102 MB and 4 clients, beside a bare copy of those bytes over TLS.
 
-    python benchmarks/large_model.py [--quick] [--runs N] [--stock]
+    python benchmarks/large_model.py [--quick] [--runs N] [--timed-rounds N] [--stock]
 
 The last line is JSON. `ratio` is a round's time over the copy's, so less is better. The server's memory is
 the peak PSS of its processes. It exits 1 if the final model is wrong.
@@ -52,14 +52,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--quick", action="store_true", help="one run, with one timed round")
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--timed-rounds", type=int, default=3)
     parser.add_argument("--stock", action="store_true", help="Flower as it ships, with the same strategy")
     options = parser.parse_args()
     python, runs = environment_with("flower-1.42.0", "flwr==1.42.0"), []
+    timed_rounds = 1 if options.quick or options.stock else options.timed_rounds
     for _ in range(1 if options.quick else options.runs):
         with tempfile.TemporaryDirectory() as folder:
-            runs.append(
-                measure(python, Path(folder), 1 if options.quick or options.stock else 3, options.stock)
-            )
+            runs.append(measure(python, Path(folder), timed_rounds, options.stock))
         print(runs[-1], file=sys.stderr)
     figures = {name: [run[name] for run in runs] for name in runs[0]}
     ratio = ratios(figures["round_seconds"], figures["copy_seconds"])

@@ -24,6 +24,7 @@ RECOVERED = "recovered"
 # What e2cfl sent to a federation's folder, or keeps there to run it. Keys are among it.
 _NO_RESULTS = (
     *(f"{{home}}/{name}" for name in ("bundle*", "control", "keys", "server.pem", "resume.zip")),
+    *(f"{{home}}/{name}" for name in ("runtime-*", "standby")),
     # A client's own data and settings stay where they are.
     *(f"{{home}}/{name}" for name in ("data", "node-configs.json")),
     *(f"{{home}}/server/{name}" for name in ("flwr", "launcher", "work/app")),

@@ -9,6 +9,7 @@ from e2cfl.flower.runtime_files import runtime_digest
 from e2cfl.runtime.common.app.run_config import as_text
 from e2cfl.runtime.common.installing.orders import InstallOrder
 from e2cfl.runtime.protocol import (
+    KEEP_LOADED_VARIABLE,
     ClientsOrder,
     CollectOrder,
     DataOrder,
@@ -36,17 +37,19 @@ mkdir -p -m 700 "$root" || exit
 [ -O "$root" ] || { echo "$root belongs to another user: set another with 'folder'" >&2; exit 1; }
 mkdir -p -m 700 "$home"
 """
-# Each bundle gets a folder of its own, as a run that is going on still reads the last one. It takes over the
-# bytecode of the same runtime.
+# Each bundle gets a folder of its own, as a run that is going on still reads the last one. The runtime has
+# another, which keeps its bytecode.
 _INSTALL = """\
 set -e; cd {{ flower_home | quote }}
-runtime=bundle-{{ flower_runtime }}; bundle=$runtime-$(sha256sum bundle.tar | cut -c 1-12)
-if [ ! -d $bundle ]; then
-    rm -rf new; mkdir new
-    for last in $runtime-*; do [ ! -d "$last" ] || cp -Rp "$last/e2cfl_runtime" new; break; done
-    tar -xf bundle.tar --no-same-owner -C new; mv new $bundle
-fi
-printf %s "$order" | PYTHONPATH=$bundle python3 -m e2cfl_runtime.federation.install "$PWD"
+runtime=runtime-{{ flower_runtime }}; bundle=bundle-$(sha256sum bundle.tar | cut -c 1-12)
+unpack() {
+    folder=$1; shift; [ ! -d $folder ] || return 0
+    rm -rf new; mkdir new; tar -xf bundle.tar --no-same-owner -C new "$@"; mv new $folder
+}
+unpack $runtime e2cfl_runtime
+unpack $bundle $(tar -tf bundle.tar | cut -d / -f 1 | grep -vx e2cfl_runtime | sort -u)
+export E2CFL_BUNDLE=$bundle
+printf %s "$order" | PYTHONPATH=$runtime python3 -m e2cfl_runtime.federation.install "$PWD"
 signs=$(command -v nvidia-smi || command -v rocm-smi || command -v amd-smi || true)
 if [ "$signs$CUDA_VISIBLE_DEVICES$ROCR_VISIBLE_DEVICES{{ 'needed' if flower_needs_gpu else '' }}" ]; then
     printf %s "$order" | ./control check-gpu
@@ -151,6 +154,7 @@ def _orders(federation: Federation) -> dict[str, Any]:
         seed=federation.seed,
         insecure=settings.insecure,
         warm=settings.warm,
+        keep_loaded=settings.keep_loaded,
         tunnel=federation.site.has_other_users,
         join_timeout=settings.join_timeout,
         node_configs=federation.node_configs,
@@ -257,8 +261,10 @@ def _finalize(federation: Federation) -> list[Task]:
     folder = "/".join(filter(None, ["{{ working_dir }}", federation.subfolder]))
     # Its checksum would fail the fetch of a log that a process which cannot be stopped still writes.
     fetch = {"src": "{{ item.value }}", "dest": folder + "/{{ item.key }}", "flat": True}
+    settings = federation.settings
+    keeping = f"export {KEEP_LOADED_VARIABLE}=1\n" if settings.warm and settings.keep_loaded else ""
     return [
-        _shell("Stop Flower", _STOP),
+        _shell("Stop Flower", keeping + _STOP),
         _shell("List Flower's logs and outputs", _LIST, vars(order)) | {"register": "flower_found"},
         {
             "name": "Fetch Flower's logs and outputs",

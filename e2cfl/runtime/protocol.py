@@ -17,6 +17,8 @@ CLIENT_PREFIX = "[client {}] "
 """Begins each line that a simulated client prints."""
 DEBUGGER_VARIABLE, PROMPTS, ANSWERS = "E2CFL_DEBUGGER", "prompts", "answers"
 """It names a folder with these two named pipes."""
+KEEP_LOADED_VARIABLE = "E2CFL_KEEP_LOADED"
+"""With it, a host's `stop` spares the standby processes. An earlier release's `stop` takes no order."""
 
 Quorum = int | str | None
 """A number of clients or `all`. None asks for one reply in a round, and for errors to be few."""
@@ -118,6 +120,7 @@ class FederationOrder:
     seed: int | None
     insecure: bool
     warm: bool
+    keep_loaded: int
     tunnel: bool
     join_timeout: int
     node_configs: str | None

@@ -116,6 +116,9 @@ class FlowerSection(Section):
         description="[Flower's own work](devices.md#flowers-own-work), for virtual time.",
     )
     warm: bool = Field(True, description="False runs Flower as it ships, with its slower rounds.")
+    keep_loaded: Annotated[int, Field(ge=0, le=7 * 24 * 3600)] = Field(
+        1800, description="Seconds for which idle hosts [keep the libraries loaded](rounds.md#between-runs)."
+    )
     insecure: bool = Field(False, description="True turns off TLS and the SuperNodes' keys.")
     firewall: bool = Field(True, description="False lets whoever reaches the port run code on the hosts.")
     admit: Many[Annotated[str, AfterValidator(_network)]] = Field(

@@ -29,6 +29,7 @@ def series() -> tuple[int, ...]:
     return tuple(map(int, version().split(".")[:2]))
 
 
+@functools.cache
 def load_program(name: str) -> Callable[[], Any]:
     """Return the function behind one of Flower's commands."""
     from importlib import metadata

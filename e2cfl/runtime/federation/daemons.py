@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from ..common.flower_release import OFFLINE
 from .home import Home
 
 _MARK = "E2CFL_PROCESS_OF"
+_STANDBY_NAME = b"e2cfl-standby"
 _GRACE_SECONDS = 2
 _KILL_SECONDS = 30
 
@@ -76,16 +77,31 @@ def is_owned(process: int, owner: Path, with_those_below: bool = True) -> bool:
     return False
 
 
-def owned_by(owner: Path, with_those_below: bool = True) -> list[int]:
+def set_standby(is_standby: bool) -> None:
+    """Tell it by this process's name, since its forks show the same variables and must be stopped."""
+    Path("/proc/self/comm").write_bytes(_STANDBY_NAME if is_standby else b"python")
+
+
+def _is_standby(process: int) -> bool:
+    with suppress(OSError):
+        return Path(f"/proc/{process}/comm").read_bytes().strip() == _STANDBY_NAME
+    return False
+
+
+def owned_by(owner: Path, with_those_below: bool = True, with_standby: bool = False) -> list[int]:
     """List them, but for this process."""
     others = {int(each.name) for each in Path("/proc").glob("[0-9]*")} - {os.getpid()}
-    return [each for each in sorted(others) if is_owned(each, owner, with_those_below)]
+    owned = [each for each in sorted(others) if is_owned(each, owner, with_those_below)]
+    return [each for each in owned if with_standby or not _is_standby(each)]
 
 
-def stop(owner: Path) -> None:
+def stop(owner: Path, with_standby: bool = False, spared: Collection[int] = ()) -> None:
+    def running() -> list[int]:
+        return [each for each in owned_by(owner, with_standby=with_standby) if each not in spared]
+
     began = time.monotonic()
-    _send(signal.SIGTERM, owned_by(owner))
-    while left := owned_by(owner):
+    _send(signal.SIGTERM, running())
+    while left := running():
         if time.monotonic() > began + _KILL_SECONDS:
             raise RunError(f"These processes survive SIGKILL: {left}. The host may need a reboot.")
         if time.monotonic() > began + _GRACE_SECONDS:

@@ -1,6 +1,7 @@
 """Stopping a host's part of the federation, and listing what is worth fetching."""
 
 import json
+import os
 import shutil
 import zipfile
 from pathlib import Path
@@ -12,7 +13,7 @@ from ..common.flower_release import has_speedup, version
 from ..common.formats.checkpoint_file import CHECKPOINT
 from ..common.formats.client_metrics import CLIENT_METRICS
 from ..common.host.hardware import describe_machine
-from ..protocol import CollectOrder, ServerOrder, parse
+from ..protocol import KEEP_LOADED_VARIABLE, CollectOrder, ServerOrder, parse
 from . import cli_flags, daemons, firewall
 from .home import Home
 
@@ -21,10 +22,11 @@ _MOST_SINGLE_FILES, _SMALL_BYTES = 16, 2**20
 
 
 def stop(home: Home) -> None:
-    daemons.stop(home.folder)
+    daemons.stop(home.folder, with_standby=not os.environ.get(KEEP_LOADED_VARIABLE))
     firewall.remove(home)
-    for earlier in set(home.folder.glob("bundle-*")) - {home.folder / home.bundle.name}:
-        shutil.rmtree(earlier)
+    for earlier in [*home.folder.glob("bundle-*"), *home.folder.glob("runtime-*")]:
+        if earlier.name not in (home.bundle.name, home.runtime.name):
+            shutil.rmtree(earlier)
 
 
 def collect(home: Home, order: CollectOrder) -> None:

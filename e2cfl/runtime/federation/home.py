@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 NODE_CONFIGS_VARIABLE = "E2CFL_NODE_CONFIGS"
+BUNDLE_VARIABLE = "E2CFL_BUNDLE"
+"""Names the folder of the app's copy. The runtime lies apart, to stay loaded when the app changes."""
 
 
 class Home:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.bundle = Path(__file__).resolve().parents[2]
+        self.runtime = Path(__file__).resolve().parents[2]
+        self.bundle = folder / os.environ.get(BUNDLE_VARIABLE, "bundle")
         self.app = self.bundle / "app"
         self.app_file = self.bundle / "app.json"
         self.secrets = self.bundle / "secrets.json"
@@ -25,6 +29,7 @@ class Home:
         self.notes = folder / "notes.jsonl"
         """What the latest prepare phase had to say."""
         self.keys = folder / "keys"
+        self.standby = folder / "standby"
         self.server = Side(folder / "server")
         self.clients = Side(folder / "clients")
 

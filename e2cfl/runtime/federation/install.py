@@ -14,7 +14,7 @@ from ..common.files import say
 from ..common.installing.environment import activation, make_environment
 from ..common.installing.orders import EnvironmentOrder, InstallOrder
 from . import system
-from .home import Home
+from .home import BUNDLE_VARIABLE, Home
 
 _HAS_FLOWER = "from importlib.metadata import version; version('flwr')"
 
@@ -32,10 +32,11 @@ def install(home: Home, order: InstallOrder) -> None:
         environment = make_environment(EnvironmentOrder(**order.installation), say)
     else:
         environment = {"python": _named_python(str(order.python)), "packages": None}
-    variables = activation(environment, home.bundle, {})
+    variables = activation(environment, home.runtime, {})
     exports = "".join(
         f'export {name}={shlex.quote(variables[name])}"${{{name}:+:${name}}}"\n' for name in variables
     )
+    exports += f"export {BUNDLE_VARIABLE}={shlex.quote(str(home.bundle))}\n"
     # uv compiles nothing, so with this set each of Flower's processes would compile it again.
     exports += "" if order.python else "unset PYTHONDONTWRITEBYTECODE\n"
     words = " ".join(map(shlex.quote, [str(environment["python"]), "-m", str(__package__), str(home.folder)]))

@@ -26,7 +26,7 @@ from ..protocol import FIRST_NODE, Event, LacksNodes, Noted
 from .client_turn import take_turn
 from .device_mod import device_mod
 from .device_plan import devices_of
-from .home import NODE_CONFIGS_VARIABLE
+from .home import BUNDLE_VARIABLE, NODE_CONFIGS_VARIABLE
 from .log_follower import LOADING
 
 
@@ -142,7 +142,7 @@ def _with_own_node_config(app: Any, message: Any, context: Any) -> Any:
 
 
 def _code(settings: dict[str, Any]) -> AppCode:
-    return AppCode.read(Path(settings.get("app_file") or Path(__file__).resolve().parents[2] / "app.json"))
+    return AppCode.read(Path(settings.get("app_file") or Path(os.environ[BUNDLE_VARIABLE], "app.json")))
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import os
 import sys
 import sysconfig
 import time
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -30,13 +31,7 @@ def run(arguments: list[str]) -> Any:
     process_tree.continue_supervised()
     sys.argv = [f"flower-{options.program}", *options.arguments]
     with importing_quickly():
-        if not options.stock:
-            speed_up("start")
-        # First, since Flower's modules import each other in cycles, which resolve in its programs' order.
-        program = load_program(sys.argv[0])
-        if has_speedup(options.program):
-            # For the apps that are forked from here.
-            import_module(".launcher", __package__)
+        program = _load(options.program, options.stock)
     if options.program == "superlink":
         speed_up("superlink_traffic")
         if not options.stock:
@@ -52,6 +47,27 @@ def run(arguments: list[str]) -> Any:
     while options.once and not options.once.exists() and time.monotonic() < deadline:
         time.sleep(0.02)
     return program()
+
+
+def _load(name: str, is_stock: bool) -> Callable[[], Any]:
+    if not is_stock:
+        speed_up("start")
+    # First, since Flower's modules import each other in cycles, which resolve in its programs' order.
+    program = load_program(f"flower-{name}")
+    if has_speedup(name):
+        # For the apps that are forked from here.
+        import_module(".launcher", __package__)
+    return program
+
+
+def load_all(name: str) -> None:
+    """Import what a warm SuperLink or SuperNode will, and start nothing."""
+    _load(name, is_stock=False)
+    if has_speedup(name):
+        import_module("..speedups.federation", __package__)
+        load_program("flower-superexec")
+        load_program("flwr-serverapp" if name == "superlink" else "flwr-clientapp")
+        speed_up("late_imports", name)
 
 
 def _parse(arguments: list[str]) -> argparse.Namespace:

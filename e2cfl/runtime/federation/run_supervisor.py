@@ -8,13 +8,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 
-from ..common.app.working_folder import offer_files
 from ..common.errors import RunError
 from ..common.files import end_of, read, say, write
 from ..common.flower_release import (
     forget_working_folder,
     has_speedup,
     importing_quickly,
+    load_program,
     speed_up,
     untested_release,
 )
@@ -44,9 +44,16 @@ def supervise(home: Home) -> None:
         failure = f"A bug in e2cfl:\n{traceback.format_exc()}"
     if failure:
         with suppress(RunError):
-            daemons.stop(home.server.folder)
+            # A fork of a standby process would end with these two.
+            above = [os.getppid(), read(home.server.supervisor).get("process", 0)]
+            daemons.stop(home.server.folder, spared=above)
     say(f"{DETAIL} " + (f"The run failed. {failure.splitlines()[0]}" if failure else "The run is complete"))
     write(home.server.verdict, {"failure": failure})
+
+
+def load() -> None:
+    """Import what `supervise` will, besides the SuperLink."""
+    load_program("flwr")
 
 
 class _Supervisor:
@@ -54,7 +61,6 @@ class _Supervisor:
         self._side, self._order = home.server, parse(ServerOrder, read(home.server.order))
         command, self._address = cli_flags.superlink(home, self._order)
         self._log = self._side.logs / "superlink.log"
-        offer_files(home.app, self._side.work)
         forget_working_folder()
         with importing_quickly():
             if self._order.warm:
@@ -90,7 +96,7 @@ class _Supervisor:
             self._online = self._flwr.online_nodes()
             return len(self._online) >= len(nodes)
 
-        if not self._wait(all_online, self._order.join_timeout + _JOIN_MARGIN_SECONDS, 0.2):
+        if not self._wait(all_online, self._order.join_timeout + _JOIN_MARGIN_SECONDS, 0.1):
             raise RunError(f"Not every SuperNode joined within `join_timeout`. {self._online_summary()}")
         say(self._online_summary())
         self._train(self._flwr.submit())

@@ -7,14 +7,17 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from ..common.app.seeds import hash_seed
+from ..common.app.working_folder import offer_files
 from ..common.errors import RunError
 from ..common.files import FORMAT, end_of, read, say, write
 from ..common.flower_release import series, version
 from ..common.formats.checkpoint_file import read_index
 from ..protocol import ServerOrder, ServerStarted, Survey, parse
 from . import cli_flags, daemons, firewall, ports
+from .allocator import allocator_settings
 from .home import Home
 from .log_follower import Tail
+from .standby.request import through_standby
 
 START_SECONDS = 120
 _RUN_LOG = "run.log"
@@ -51,9 +54,10 @@ def _start_anew(home: Home, order: ServerOrder, described: dict[str, Any]) -> No
     write(side.order, described)
     log = side.logs / _RUN_LOG
     variables = {"FLWR_HOME": str(side.folder / "flwr"), **hash_seed(order.seed)}
-    supervisor = daemons.start(
-        daemons.command(home, "supervise-run"), side.folder, side.folder, log, variables
-    )
+    variables |= allocator_settings(order.warm)
+    offer_files(home.app, side.work)
+    command = through_standby(daemons.command(home, "supervise-run"), "server", home, order, side.work, log)
+    supervisor = daemons.start(command, side.folder, side.folder, log, variables)
     write(side.supervisor, {"process": supervisor.pid})
 
 

@@ -16,8 +16,10 @@ from ..common.formats.client_table import CLIENT_TIMES, TIMES_VARIABLE
 from ..common.host.hardware import describe_machine
 from ..protocol import ClientsOrder, Noted, Survey, SurveyOrder, parse
 from . import cli_flags, daemons, placement, ports
+from .allocator import allocator_settings
 from .home import NODE_CONFIGS_VARIABLE, Home
 from .log_follower import tell
+from .standby.request import through_standby
 
 # The SuperLink takes a killed node for alive until two heartbeats of 30 s are missed, and refuses its key.
 # A node that came back the very moment after would leave the ServerApp waiting for the lost reply.
@@ -132,13 +134,15 @@ def supervise(home: Home) -> None:
             if node.process is None and time.monotonic() >= node.due:
                 offer_files(home.app, node.folder, MOST_COPIED_BYTES // len(nodes))
                 variables = placement.variables(node.gpu, len(nodes)) | hash_seed(order.seed)
+                variables |= allocator_settings(order.warm)
                 variables["FLWR_HOME"] = str(node.folder / ".flwr")
                 variables[TIMES_VARIABLE] = str(node.log.with_name(CLIENT_TIMES.format(node.partition)))
                 variables[NODE_CONFIGS_VARIABLE] = str(home.node_configs) if order.node_configs else ""
-                command = [
+                plain = [
                     f"{__package__}.program",
                     *cli_flags.supernode(home, order, node.partition, node.key),
                 ]
+                command = through_standby(plain, "client", home, order, node.folder, node.log)
                 node.process = daemons.start(command, node.folder, node.folder, node.log, variables)
             elif node.process and (code := node.process.poll()) is not None:
                 pause = (

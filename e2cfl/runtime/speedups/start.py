@@ -1,6 +1,7 @@
 """Spares Flower's programs what a federation never uses: a database, `flwr chat`, and telemetry."""
 
 import sys
+from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -19,6 +20,14 @@ def patch_start(patches: Patches, release: dict[str, Any]) -> None:
     # Flower describes the machine for each event, with a subprocess, even when telemetry is off.
     if import_module(_TELEMETRY).FLWR_TELEMETRY_ENABLED != "1":
         patches.replace(_TELEMETRY, "create_event", lambda *_: "disabled")
+
+
+def patch_late_imports(_patches: Patches, release: dict[str, Any], program: str) -> None:
+    """Import what the program would as it starts, so that a standby process holds that too."""
+    for module in [*release["late_imports"]["both"], *release["late_imports"][program]]:
+        # uvicorn does without some of them.
+        with suppress(ImportError):
+            import_module(module)
 
 
 def _placeholder(module: str, name: str) -> ModuleType:

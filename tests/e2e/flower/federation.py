@@ -14,6 +14,8 @@ SERVER = "cloud.server.1.1"
 # On a busy machine, seconds of work take minutes.
 PATIENCE = 600
 GATE = "/tmp/gate"
+# Lists the Pythons of a host, but for those that only keep libraries loaded.
+AT_WORK = "ps -e -o stat,comm,args | grep -v -e ^Z -e e2cfl-standby | grep pytho[n]; true"
 
 
 def write(project, version="1.42.0", hosts=2, before=(), run_config=None, **settings):

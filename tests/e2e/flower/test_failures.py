@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.e2e.flower.federation import GATE, PATIENCE, SERVER, metrics, until_round_two, write
+from tests.e2e.flower.federation import AT_WORK, GATE, PATIENCE, SERVER, metrics, until_round_two, write
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -49,4 +49,4 @@ def test_a_node_that_cannot_join_is_named(project):
     error = error_of(project, project.start("deploy"))
     assert "after 35 s (`join_timeout`): partition 1 on edge.client.1.2." in error
     assert "partition 0" not in error
-    assert "python" not in project.on("all", "ps -e -o stat,args | grep -v ^Z")
+    assert project.on("all", AT_WORK) == ""

@@ -46,7 +46,7 @@ def on_static_hosts(project, static, **settings):
 def test_by_default_another_user_reaches_none_of_flowers_ports(new_project, lab_and_block):
     lab, static = lab_and_block
     project = on_static_hosts(new_project("ours"), static, run_config={"gate": GATE})
-    deploy = until_round_two(project.start("deploy", "--destroy"))
+    deploy = until_round_two(project.start("deploy"))
     for host in (SERVER, CLIENT):
         lines = lab.on(host, f"user=54321 {OPEN_PORTS}").splitlines()
         assert len(lines) >= 2 and set(lines) == {"tried"}
@@ -55,6 +55,9 @@ def test_by_default_another_user_reaches_none_of_flowers_ports(new_project, lab_
     project.finish(deploy)
     (ran,) = project.manifest["federations"]
     assert (ran["tunnel"], ran["firewall"], ran["superlink"]) == (True, False, "10.203.0.11:9092")
+    assert len(lab.on("all", "pgrep -x e2cfl-standby; true").splitlines()) == 2
+    project.run("destroy")
+    assert lab.on("all", "ps -e -o stat,args | grep -v ^Z | grep e2cfl_runtim[e]; true") == ""
     assert lab.on("all", "find /var/tmp/e2cfl-root -mindepth 1 2>/dev/null; true") == ""
 
 

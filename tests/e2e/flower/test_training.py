@@ -6,7 +6,17 @@ from pathlib import Path
 
 import pytest
 
-from tests.e2e.flower.federation import APP, GATE, PATIENCE, SERVER, metrics, seen, until_round_two, write
+from tests.e2e.flower.federation import (
+    APP,
+    AT_WORK,
+    GATE,
+    PATIENCE,
+    SERVER,
+    metrics,
+    seen,
+    until_round_two,
+    write,
+)
 from tests.e2e.project import eventually
 from tests.e2e.tutorial.packages import flower_python
 from tests.rounds import without_bytes
@@ -99,7 +109,7 @@ def test_six_clients_train_securely_and_outlast_the_controller(project, version)
         b"PRIVATE KEY" in file.read_bytes() for file in project.scenario.rglob("*") if file.is_file()
     )
     assert (project.artifacts / "pyproject.toml").read_text() == (APP / "pyproject.toml").read_text()
-    assert "python" not in project.on("all", "ps -e -o stat,args | grep -v ^Z")
+    assert project.on("all", AT_WORK) == ""
     project.assert_destroy_leaves_nothing()
 
 

@@ -37,7 +37,8 @@ def test_the_quickstart_trains_with_only_its_provider_changed(cluster, project):
     project.run("deploy", seconds=800)
     assert_trained(project)
     assert project.manifest["federations"][0]["tunnel"]
-    assert "e2cfl_runtime" not in cluster.on_nodes("ps -e -o args")
+    left = [line for line in cluster.on_nodes("ps -e -o comm,args").splitlines() if "e2cfl_runtime" in line]
+    assert len(left) == 3 and all("e2cfl-standby" in line for line in left)
     (job,), (status,) = cluster.jobs(), project.status()
     assert (status["state"], [host["reachable"] for host in status["hosts"]]) == ("ready", [True] * 3)
     assert "cloud.server.1.1 run | Round 3 took" in project.run("logs", "--lines", 500).stdout

@@ -31,8 +31,8 @@ _LARGEST_CHOSEN_SEED = 2**96
 _unseeded_generators: dict[int, Any] = {}
 
 
-def named_by(app: AppCode) -> list[Import]:
-    """Return what the ClientApp, and the app's modules that it imports, import at their top level."""
+def named_by(app: AppCode, component: str | None = None) -> list[Import]:
+    """Return the top-level imports of a component, the ClientApp by default, and of its own modules."""
     found: list[Import] = []
     seen: set[Path] = set()
 
@@ -59,7 +59,7 @@ def named_by(app: AppCode) -> list[Import]:
     # A broken app fails in its first message, which reports why.
     with contextlib.suppress(OSError, SyntaxError, ValueError):
         for root in app.search_path:
-            visit(root, app.clientapp.partition(":")[0].split("."))
+            visit(root, (component or app.clientapp).partition(":")[0].split("."))
         return found
     return []
 
