@@ -95,11 +95,6 @@ def compare(app: App, rounds: int, runs: int, scratch: Path) -> dict[str, Any]:
     return figures | {"times_sooner": ratios(seconds["stock"], seconds["warm"])}
 
 
-def warm_alone(app: App, rounds: int, runs: int, scratch: Path) -> dict[str, Any]:
-    seconds = [time_rounds(app, rounds, scratch / f"warm-{run}", stock=False) for run in range(runs)]
-    return {"seconds": {"warm": spread(seconds)}}
-
-
 def watch_memory(app: App, folder: Path) -> dict[str, Any]:
     """Resident megabytes of each program's lasting processes, in rounds 11 to 20 and in the last ten."""
     with Federation(app.python, folder, host="::1") as federation:
@@ -173,7 +168,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--quick", action="store_true", help="the quickstart alone, once")
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--only", nargs="+", choices=["quickstart", "warm", "memory", "pytorch"])
+    parser.add_argument("--only", nargs="+", choices=["quickstart", "memory", "pytorch"])
     parser.add_argument("--pytorch-python", type=Path, help="a Python that has the PyTorch app's libraries")
     options = parser.parse_args()
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -182,7 +177,6 @@ def main() -> None:
         scratch = Path(name)
         parts = {
             "quickstart": lambda: compare(quickstart(), 4, runs, scratch),
-            "warm": lambda: warm_alone(quickstart(), 8, runs, scratch),
             "memory": lambda: watch_memory(quickstart(), scratch / "memory"),
             "pytorch": lambda: compare(pytorch(options.pytorch_python, scratch), 3, runs, scratch),
         }

@@ -39,8 +39,6 @@ class Shortcut:
 LARGE_MODEL = Benchmark("large_model.py --timed-rounds 1", ("round_seconds",))
 TASKS = Benchmark("orchestration.py --case 3,200 --ways e2cfl", ("cases", 0, "seconds", "e2cfl"))
 TURNAROUND = Benchmark("turnaround.py --no-peers --only standing", ("standing", "seconds", "e2cfl"))
-FIRST = Benchmark("turnaround.py --no-peers --only first", ("first", "seconds", "e2cfl"))
-ROUNDS = Benchmark("rounds.py --only warm", ("warm", "seconds", "warm"))
 
 SHORTCUTS = {
     "transfers": Shortcut(
@@ -60,22 +58,6 @@ SHORTCUTS = {
     "standby": Shortcut(
         TURNAROUND,
         [("runtime/federation/standby/request.py", "(order.warm and order.keep_loaded)", "False")],
-    ),
-    "flower_start": Shortcut(
-        FIRST,
-        [
-            ("runtime/speedups/start.py", 'release["unused_classes"]', "()"),
-            ("runtime/common/flower_release.py", "gc.disable()", "pass"),
-            ("runtime/speedups/start.py", 'import_module("httpcore")', "pass"),
-            ("runtime/speedups/start.py", 'import_module(_TELEMETRY).FLWR_TELEMETRY_ENABLED != "1"', "False"),
-        ],
-    ),
-    "message_start": Shortcut(
-        ROUNDS,
-        [
-            ("runtime/speedups/start.py", 'import_module("httpcore")', "pass"),
-            ("runtime/speedups/start.py", 'import_module(_TELEMETRY).FLWR_TELEMETRY_ENABLED != "1"', "False"),
-        ],
     ),
 }
 

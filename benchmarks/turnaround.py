@@ -94,7 +94,8 @@ def with_e2cfl(testbed: Testbed) -> tuple[dict[str, float], float]:
 def standing(runs: int, with_peers: bool) -> dict[str, Any]:
     seconds: dict[str, list[float]] = {}
     with new_testbed() as testbed:
-        with_e2cfl(testbed)
+        figures = with_e2cfl(testbed)[0]
+        print("first", {name: round(value, 2) for name, value in figures.items()}, file=sys.stderr)
         (python,) = testbed.folder.glob("cache/environments/*/bin/python")
         by_hand = ByHand(testbed, python, RUN_CONFIG)
         losses = set()

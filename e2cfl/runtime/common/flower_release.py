@@ -1,10 +1,8 @@
 """The installed release of Flower: its version, its programs, and the speed-ups that are tested on it."""
 
 import functools
-import gc
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from importlib import import_module, util
 from pathlib import Path
 from typing import Any
@@ -37,17 +35,6 @@ def load_program(name: str) -> Callable[[], Any]:
     (entry,) = metadata.distribution("flwr").entry_points.select(group="console_scripts", name=name)
     main: Callable[[], Any] = entry.load()
     return main
-
-
-@contextmanager
-def importing_quickly() -> Iterator[None]:
-    """Keep the collector from imports, which make many objects and little garbage, now and in later forks."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def run_program(program: Callable[[], Any], command: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""Settings of glibc's `malloc` for Flower's programs, which copy a large model several times in each round."""
+"""Settings of glibc's `malloc` for Flower's programs, which make several copies of a model a round."""
 
 import os
 

@@ -13,7 +13,6 @@ from typing import Any
 from ..common.flower_release import (
     forget_working_folder,
     has_speedup,
-    importing_quickly,
     load_program,
     speed_up,
 )
@@ -30,8 +29,7 @@ def run(arguments: list[str]) -> Any:
     os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     process_tree.continue_supervised()
     sys.argv = [f"flower-{options.program}", *options.arguments]
-    with importing_quickly():
-        program = _load(options.program, options.stock)
+    program = _load(options.program)
     if options.program == "superlink":
         speed_up("superlink_traffic")
         if not options.stock:
@@ -49,9 +47,7 @@ def run(arguments: list[str]) -> Any:
     return program()
 
 
-def _load(name: str, is_stock: bool) -> Callable[[], Any]:
-    if not is_stock:
-        speed_up("start")
+def _load(name: str) -> Callable[[], Any]:
     # First, since Flower's modules import each other in cycles, which resolve in its programs' order.
     program = load_program(f"flower-{name}")
     if has_speedup(name):
@@ -62,7 +58,7 @@ def _load(name: str, is_stock: bool) -> Callable[[], Any]:
 
 def load_all(name: str) -> None:
     """Import what a warm SuperLink or SuperNode will, and start nothing."""
-    _load(name, is_stock=False)
+    _load(name)
     if has_speedup(name):
         import_module("..speedups.federation", __package__)
         load_program("flower-superexec")

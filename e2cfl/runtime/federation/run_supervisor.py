@@ -13,9 +13,7 @@ from ..common.files import end_of, read, say, write
 from ..common.flower_release import (
     forget_working_folder,
     has_speedup,
-    importing_quickly,
     load_program,
-    speed_up,
     untested_release,
 )
 from ..common.formats.round_log import DETAIL
@@ -62,13 +60,9 @@ class _Supervisor:
         command, self._address = cli_flags.superlink(home, self._order)
         self._log = self._side.logs / "superlink.log"
         forget_working_folder()
-        with importing_quickly():
-            if self._order.warm:
-                speed_up("start")
-            import_module("flwr")
+        import_module("flwr")
         self._superlink = daemons.fork(lambda: program.run(command), self._side.work, self._log)
-        with importing_quickly():
-            self._flwr = FlwrCli(home, self._order, cli_flags.endpoint(*self._address))
+        self._flwr = FlwrCli(home, self._order, cli_flags.endpoint(*self._address))
         self._follower = follower
         self._checkpoint = self._order.checkpoint and str(home.resumed_from)
         self._names: dict[str, str] = {}

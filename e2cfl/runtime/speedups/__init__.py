@@ -25,7 +25,7 @@ def tested_speedups() -> list[str]:
 def apply(name: str, *arguments: Any) -> Any:
     """Apply all of a speed-up's patches or, if one does not match, none."""
     module = "federation" if name.startswith(("super", "server", "client")) else "simulation"
-    module = "start" if name in ("start", "late_imports") else module
+    module = name if name == "late_imports" else module
     patches = Patches()
     try:
         return getattr(import_module(f".{module}", __package__), f"patch_{name}")(

@@ -17,7 +17,7 @@ from typing import Any
 
 from ...common.app.code import AppCode
 from ...common.files import say
-from ...common.flower_release import forget_working_folder, importing_quickly
+from ...common.flower_release import forget_working_folder
 from ...common.formats.round_log import DETAIL
 from ...common.processes import preloading, process_tree
 from .. import daemons, program
@@ -35,12 +35,11 @@ class _Standby:
         self._files = LoadedFiles()
         self._imports = self._imports_of(AppCode.read(Path(app_file)))
         os.chdir(working_folder)
-        with importing_quickly():
-            program.load_all("superlink" if role == "server" else "supernode")
-            if role == "server":
-                import_module("..run_supervisor", __package__).load()
-            flowers = set(sys.modules)
-            preloading.preload_or_restart(self._imports)
+        program.load_all("superlink" if role == "server" else "supernode")
+        if role == "server":
+            import_module("..run_supervisor", __package__).load()
+        flowers = set(sys.modules)
+        preloading.preload_or_restart(self._imports)
         self._libraries = set(sys.modules) - flowers
         self._files.finish()
 
