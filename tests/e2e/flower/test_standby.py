@@ -60,7 +60,7 @@ class Lab:
         """Return what the ServerApp and the ClientApp saw. Each run has an app of its own."""
         self.write(more, **settings)
         self.project.run("deploy")
-        lines = self.project.on("all", "cat /tmp/seen.json; echo").splitlines()
+        lines = sorted(self.project.on("all", "cat /tmp/seen.json; echo").splitlines())
         seen = [json.loads(line[line.index("{") :]) for line in lines]
         assert [(each["edit"], each["uses"]) for each in seen] == [(self.edits, 1)] * 2
         return seen
