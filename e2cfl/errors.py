@@ -51,7 +51,7 @@ class RunInterrupted(KeyboardInterrupt):
     """Ctrl-C, raised again once the results are saved."""
 
     def __init__(self, result: Any) -> None:
-        super().__init__()
+        super().__init__("the work was interrupted; its results so far are in `result`")
         self.result = result
 
 

@@ -32,6 +32,8 @@ class Estimate:
     round_seconds: float
     seconds: float
     """Of one trial."""
+    calibration: str | None
+    compute_time: str | None
     trials: int = 1
     settings: str = ""
 
@@ -46,10 +48,13 @@ def estimate_study(file: Path, request: Request, rounds: int | None) -> list[Est
 
     design, estimates = check_study(file, "local")[0], []
     for own in design.requests.values():
+        times = {key: getattr(own.simulate, key) for key in ("compute_time", "calibration")}
+        options = (
+            request.simulate if request.simulate.calibration else request.simulate.model_copy(update=times)
+        )
+        with_study = replace(request, folder=own.folder, simulate=options)
         for settings, examples in groupby(design.examples(own), itemgetter(0)):
-            ends = [
-                estimate(replace(request, folder=own.folder, overrides=each), rounds) for _, each in examples
-            ]
+            ends = [estimate(replace(with_study, overrides=each), rounds) for _, each in examples]
             estimates.append(
                 replace(
                     ends[0],
@@ -100,4 +105,7 @@ def estimate(request: Request, rounds: int | None) -> Estimate:
     # The first round also loads the data.
     usual = fmean(each["virtual_seconds"] for each in played[1:] or played)
     so_far = played[-1]["virtual_started"] + played[-1]["virtual_seconds"]
-    return Estimate(spec.app_conf, rounds, len(played), usual, so_far + usual * (rounds - len(played)))
+    seconds, options = so_far + usual * (rounds - len(played)), request.simulate
+    return Estimate(
+        spec.app_conf, rounds, len(played), usual, seconds, options.calibration, options.compute_time
+    )

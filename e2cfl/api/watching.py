@@ -104,7 +104,7 @@ def wait(
         f"The {what} {'was interrupted' if now.state == 'interrupted' else now.state}. {now.detail}".strip()
     )
     progress.result(folder)
-    return concluded(result, now.state, now.detail, check)
+    return concluded(result, now.state, now.detail, check) if check else result
 
 
 def statuses_until_the_end(

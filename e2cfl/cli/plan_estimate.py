@@ -48,11 +48,11 @@ def estimate_facts(
             estimate(replace(request, overrides=each), rounds)
             for each in [{"app_conf": n} for n in app_confs] or [{}]
         ]
-    basis = (
-        f"Computing and messages take what they did in {short_path(calibration)}."
-        if calibration
-        else _TIMED_HERE
-    )
+    basis = _TIMED_HERE
+    if runs[0].compute_time:
+        basis = "Computing takes the times that the study states."
+    elif runs[0].calibration:
+        basis = f"Computing and messages take what they did in {short_path(Path(runs[0].calibration))}."
     length = timedelta(seconds=min(sum(each.seconds * each.trials for each in runs), 10**10))
     warnings = []
     devices = [machine.device for machine in scenario.machines if machine.device]

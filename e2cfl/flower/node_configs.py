@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from e2cfl.errors import UsageError, counted
+from e2cfl.errors import UsageError, counted, listing
 from e2cfl.flower.app import App
+from e2cfl.flower.similar_paths import similar_paths
 from e2cfl.runtime.common.app.contents import files_in
 from e2cfl.runtime.common.client_data import may_name_input
 from e2cfl.scenario.client_table import read_client_table
@@ -113,10 +114,18 @@ class NodeConfigs:
         self.notes: list[str] = []
         self._origins: dict[str, dict[int, Source]] = {}
         self._from_templates: set[str] = set()
+        self._given: dict[str | int, set[Path]] = {}
+        """The clients' data, by its key or else by its place in their lists."""
         for source in sources:
             self._apply(source)
         for key in self._origins:
             self._find_data_named_by(key)
+        self.unclaimed = self._data_of_absent_clients(sources)
+        if self.unclaimed:
+            self.notes.append(
+                "Kept from every host, as the data of clients that this run lacks: "
+                f"{listing(map(short_path, sorted(self.unclaimed)), 3)}. If all need it, move it elsewhere"
+            )
         keeps_usual = not (self._origins and asks_if_simulated(app))
         if not keeps_usual and PARTITION not in self._origins:
             self.notes.append(
@@ -223,6 +232,17 @@ class NodeConfigs:
                 if found[partition] or "/" in text or Path(text).suffix:
                     self._give(self.clients[partition], key, text, origins[partition])
 
+    def _data_of_absent_clients(self, sources: Sequence[Source]) -> set[Path]:
+        folders = [folder for source in sources for folder in source.folders]
+        if not (found := {path for paths in self._given.values() for path in similar_paths(paths, folders)}):
+            return set()
+        # What a setting names for everyone, such as a test set, is nobody's own.
+        values = [*self._app.defaults.values(), *(each.node_config for each in sources)]
+        values += [value for client in self.clients for value in client.config.values()]
+        texts = {each for each in values if isinstance(each, str)}
+        named = {Path(os.path.normpath(folder / text)) for text in texts for folder in set(folders)}
+        return set(filter(is_data, found - named - set().union(*self._given.values())))
+
     def _give(self, client: Client, key: str | None, text: str, source: Source) -> None:
         written = "client_data" if source.client_data else "node_config"
         if not (path := source.find(text)):
@@ -240,6 +260,7 @@ class NodeConfigs:
         elif not is_in_app:
             message = f"{text} is outside the app's folder, so the client could not find it"
             raise source.mistake(written, "bad-value", message, "give it a key, as in {data-path: PATH}")
+        self._given.setdefault(key or len(client.files), set()).add(path)
         client.files += [] if path in client.files else [path]
 
 

@@ -50,9 +50,8 @@ def withheld(
     # Mistakes are told when a run's settings are made.
     for each in variables:
         with suppress(E2cflError):
-            found |= {
-                file for client in NodeConfigs(sources, app, machines, each).clients for file in client.files
-            }
+            configs = NodeConfigs(sources, app, machines, each)
+            found |= configs.unclaimed | {file for client in configs.clients for file in client.files}
     for source in sources:
         with suppress(E2cflError):
             found |= set(filter(is_data, _of_any_client(source)))

@@ -118,8 +118,13 @@ class Study:
         for trial in self.index.trials:
             cell, training = cell_of(trial.settings), self.training_of(trial)
             if trial.stage == "final":
-                cell.chosen = {key: trial.settings[key] for key in layout.chosen if key in trial.settings}
-                cell.trials.append((trial, self.runs.get(trial.folder or "")))
+                cell.chosen |= {key: trial.settings[key] for key in layout.chosen if key in trial.settings}
+                cell.trials.append((trial, run := self.runs.get(trial.folder or "")))
+                # One method may fix a key that the others tune.
+                fixed = run.manifest.trials[0].overrides if run and run.manifest.trials else {}
+                cell.chosen |= {
+                    key: fixed[key] for key in layout.chosen if key in trial.own_keys and key in fixed
+                }
             if cell.tuning and trial.seed in cell.tuning.seeds and training:
                 cell.tuning_rounds += len(training.rounds)
         return list(cells.values())

@@ -173,17 +173,20 @@ class Table:
             warnings.append(
                 "Every seed gave the same figures, so a deviation of 0 says nothing. Is the seed used?"
             )
-        if self.metrics and (wanted := self.scorer.score.last):
-            counts = [sum(self.metrics[0] in one.metrics for one in each.rounds) for each in self.trainings]
-            if (fewest := min(filter(None, counts))) < wanted:
-                warnings.append(
-                    f"Some runs have only {counted(fewest, 'round')} to average, and not {wanted}."
-                )
+        warnings += self.too_few_rounds
         if self.metrics and self.minimizes is None:
             warnings.append(
                 f"No target is set for {self.metrics[0][1]}, since no `direction` says which way is better."
             )
         return warnings + self._time_warnings()
+
+    @property
+    def too_few_rounds(self) -> list[str]:
+        if self.metrics and (wanted := self.scorer.score.last):
+            counts = [sum(self.metrics[0] in one.metrics for one in each.rounds) for each in self.trainings]
+            if (fewest := min(filter(None, counts))) < wanted:
+                return [f"Some runs have only {counted(fewest, 'round')} to average, and not {wanted}."]
+        return []
 
     def _time_warnings(self) -> list[str]:
         warnings, virtual = [], [each for each in self.trainings if each.is_virtual]

@@ -45,7 +45,7 @@ class SweepFolder:
         """When the command began, or was submitted."""
         self.claims, self.index_file = Claims(), path / SWEEP
         self._known_rounds: dict[str, int] = {}
-        self._latest_settings: dict[str, Settings | None] = {}
+        self._latest: dict[str, Manifest] = {}
 
     @property
     def spent(self) -> dict[str, float]:
@@ -84,7 +84,7 @@ class SweepFolder:
                 manifests.append((file.parent, read_manifest(file.parent, "")))
         for folder, manifest in sorted(manifests, key=lambda each: each[1].started, reverse=True):
             if manifest.trials and manifest.status == "succeeded":
-                self._latest_settings.setdefault(folder.parent.name, manifest.trials[0].settings)
+                self._latest.setdefault(folder.parent.name, manifest)
             # Release 0.1 took the fingerprint from a trial whose files were edited while it ran.
             if manifest.trials and manifest.trials[0].fingerprint:
                 with suppress(E2cflError, OSError, ValueError):
@@ -98,10 +98,7 @@ class SweepFolder:
         """Return the runs of that spec, the latest first, and the files for which others no longer count."""
         runs, changed = [], list[str]()
         for folder, manifest in self._attempts.get(spec.identity, []):
-            changes = [
-                name.removeprefix("artifacts/").removeprefix("scenario/")
-                for name in changed_files(manifest, spec.files, spec.settings)
-            ]
+            changes = _changed_names(manifest, spec)
             simulation = manifest.simulation
             if (
                 simulation
@@ -124,10 +121,14 @@ class SweepFolder:
                 runs.append(run)
         return runs
 
-    def changed_settings(self, name: str, spec: RunSpec) -> list[str]:
-        """Return the settings in which the spec differs from the latest run of the trial with that name."""
-        earlier, now = self._latest_settings.get(name), spec.settings
-        return [key for key in earlier | now if earlier.get(key) != now.get(key)] if earlier else []
+    def changes_since_latest(self, name: str, spec: RunSpec) -> list[str]:
+        """Return the settings and files in which the spec differs from the latest run of that trial."""
+        if not (latest := self._latest.get(name)) or not latest.settings:
+            return []
+        earlier, now = latest.settings, spec.settings
+        return [key for key in earlier | now if earlier.get(key) != now.get(key)] + _changed_names(
+            latest, spec
+        )
 
     def attempts_since(self, latest: Path | None) -> list[Path]:
         """Return that attempt, and those of its trial that were cut short just before it."""
@@ -207,3 +208,8 @@ def trial_name(settings: Settings, seed: int) -> str:
     plain = plain.encode()[:_LONGEST_NAME].decode(errors="ignore")
     is_exact = plain == whole and not any("_" in text for _, text in texts)
     return "_".join(filter(None, [plain, "" if is_exact else digest(settings)[:6], f"seed-{seed}"]))
+
+
+def _changed_names(earlier: Manifest, spec: RunSpec) -> list[str]:
+    changed = changed_files(earlier, spec.files, spec.settings)
+    return [name.removeprefix("artifacts/").removeprefix("scenario/") for name in changed]

@@ -74,6 +74,7 @@ class Sweep:
         index.name = path.parent.name if path.stem.lower() in ("study", "sweep") else path.stem
         index.backend, index.goal, index.keys = design.request.place, design.goal, design.keys
         index.varied, index.combinations = [*design.study.file.vary], design.combinations
+        index.expected_end = None
         index.has_own_seeds_for_tuning, index.trials, index.tunings = bool(design.search.seeds), [], []
 
     def add(
@@ -108,7 +109,7 @@ class Sweep:
         elif listed.status == "damaged":
             self.progress.warn(f"{listed.name} runs again: {listed.error}")
         if not trial.is_done:
-            keys = [] if runs else changed or self.folder.changed_settings(listed.name, spec)
+            keys = [] if runs else changed or self.folder.changes_since_latest(listed.name, spec)
             self.changed |= dict.fromkeys(_IN_WORDS.get(key, key) for key in keys)
         return trial
 
@@ -228,6 +229,7 @@ class Sweep:
         trial.listed.status, trial.listed.folder = "running", str(folder.relative_to(self.folder.path))
         backend.run(trial.spec, attempt, progress.of(trial.listed.name))
         self._note(trial, run := read_run(folder))
+        self.folder.index.left -= run.status != "interrupted"
         self.folder.save()
         if run.status == "interrupted":
             backend.stopping.set()

@@ -86,7 +86,8 @@ class Tuner:
 
     def ended(self, trial: Trial) -> None:
         with self.lock:
-            if not (draw := self._draws.get(trial)):
+            # A setting that was cut short has not lost, so no winner may be chosen without it.
+            if not (draw := self._draws.get(trial)) or trial.listed.status == "interrupted":
                 return
             draw.unended -= 1
             if held_back := self._held_back.intersection(draw.trials):

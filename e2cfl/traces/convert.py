@@ -39,6 +39,8 @@ def convert(source: Path, target: Path) -> Converted:
         raise E2cflError(f"{short_path(source)} is over {MOST_BYTES:,} bytes", _HINT)
     if target.exists():
         raise E2cflError(f"{short_path(target)} exists already", "remove it, or name another file")
+    if not target.parent.is_dir():
+        raise E2cflError(f"there is no folder {short_path(target.parent)}", "make it, or name another file")
     partial, names = target.with_name(f"{target.name}.partial"), set()
     try:
         columns, rows, count = _read(source)

@@ -152,3 +152,19 @@ def test_validate_says_that_two_entries_are_not_tiers(tmp_path):
     )
     written(tmp_path, "", files={"s/workflow.yaml": workflow})
     assert [each.code for each in validate(tmp_path / "s", artifacts=tmp_path / "app")] == ["not-tiers"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "absent", "shared"),
+    [
+        ("sites/%s/x.csv", "saint étienne", "sites/notes.md"),
+        ("data/%s.csv", "spare", "data/test.csv"),
+        ("site-%s.npz", "spare", "test.npz"),
+    ],
+)
+def test_a_site_whose_row_is_gone_stays_withheld(tmp_path, pattern, absent, shared):
+    named = [pattern % name for name in ("lyon", "lille", "laon")]
+    files = {f"app/{name}": "x" for name in [*named, pattern % absent, shared]}
+    files["s/c.csv"] = "p,test\n" + "".join(f"{name},{shared}\n" for name in named)
+    spec = resolved(written(tmp_path, "node_config: c.csv", files=files))
+    assert {*spec.files.withheld.paths} == {tmp_path / "app" / name for name in [*named, pattern % absent]}

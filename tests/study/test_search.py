@@ -19,6 +19,8 @@ from e2cfl.study.search import Search
 from e2cfl.study.sweep import Sweep
 from tests.study.lab import LEDGER
 
+STOPS = 99
+
 
 class Parabola(Backend):
     """The accuracy is highest at a gain of 3. A gain below 0 fails."""
@@ -41,6 +43,8 @@ class Parabola(Backend):
             time.sleep(0.01)
             if (gain := spec.run_config["gain"]) < 0:
                 raise E2cflError("it diverged")
+            if gain == STOPS:
+                raise KeyboardInterrupt
             for number in (1, 2, 3):
                 stage = {"asked": 1, "answered": 1, "metrics": {}}
                 line = {
@@ -134,3 +138,10 @@ def test_pruned_trials_run_whole_once_pruning_is_off(search):
 def test_with_no_winner_it_fails(search):
     with pytest.raises(E2cflError, match="no winner"):
         search({"run_config.gain": [-1, -2]}, 2)
+
+
+def test_no_winner_is_chosen_while_a_setting_is_cut_short(search, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        search({"run_config.gain": [1, STOPS]}, 2)
+    (tuning,) = json.loads((tmp_path / "results/e2cfl-sweep.json").read_text())["tunings"]
+    assert (tuning["tried"], bool(tuning["chosen"])) == (1, False)

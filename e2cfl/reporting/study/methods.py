@@ -115,6 +115,7 @@ def _caption(comparison: Comparison, rows: list[list[Entry]], has_tests: bool) -
         yield f"The {figure}: mean ± standard deviation over {seeds}."
     else:
         yield f"The {figure}, from one seed, which cannot show how much is chance."
+    yield from comparison.table.too_few_rounds
     if any(entry.is_best for row in rows for entry in row):
         yield "The best of each column is in bold."
     if comparison.table.scorer.score.best:
@@ -124,7 +125,9 @@ def _caption(comparison: Comparison, rows: list[list[Entry]], has_tests: bool) -
         correction = f", adjusted for the {len(tests)} comparisons (Benjamini-Hochberg)" if tests[1:] else ""
         yield f"p is from a two-sided paired t-test against {comparison.baseline}{correction}."
         yield f"{_SIGNIFICANT} marks p < {LEVEL}."
-        if (fewest := min(each.pairs for each in tests)) <= _FEW_SEEDS:
+        if (fewest := min(each.pairs for each in tests)) < counts[0]:
+            yield "The test pairs only the seeds that a method shares with the baseline."
+        if fewest <= _FEW_SEEDS:
             yield f"With {fewest} seeds the test is weak: a large p does not show that two methods are equal."
     if any(each.p is None and each.pairs > 1 for each in comparison.differences.values()):
         yield "A difference that is the same for every seed cannot be tested."

@@ -48,7 +48,7 @@ class Hashes:
         except FileNotFoundError:
             raise RunError(
                 f"Client {client} has no data: {name} is not on {place}. "
-                "Put it there; or if the app fills that folder itself, make it first."
+                "Put it there, or send it with `client_data`. If the app fills that folder, make it first."
             ) from None
         except OSError as error:
             cause = f"{error.filename} on {place}: {error.strerror}"

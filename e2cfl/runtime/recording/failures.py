@@ -55,9 +55,14 @@ class Failures:
         # An app that asks one client a round can go on to another, while there is one that works.
         if asked == self._quorum == 1 and any(self._latest.get(node, True) for node in self._nodes()):
             return None
+        hint = (
+            " To let a round go without replies, set `quorum` to 0."
+            if self._judges_errors and not stage.failed
+            else ""
+        )
         return (
             f"Round {current.number}, {kind}: {answered} of {asked} clients answered, "
-            f"and the quorum is {needed}.{example(stage.errors)}"
+            f"and the quorum is {needed}.{hint}{example(stage.errors)}"
         )
 
     def final_failure(self, lines: Sequence[dict[str, Any]]) -> str | None:

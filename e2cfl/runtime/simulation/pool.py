@@ -105,6 +105,9 @@ class Pool:
         text = f"Client {delivery.partition}, {delivery.kind}: {reason if is_new else cause}"
         self._events.send(Printed(text.splitlines(), is_shown=False))
 
+    def warn(self, text: str) -> None:
+        self._events.warn(text)
+
     def warn_of_growth(self, size: int, limit: int) -> None:
         with self._lock:
             self.replaced += 1

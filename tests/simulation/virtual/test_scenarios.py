@@ -259,6 +259,10 @@ def test_plan_estimates_the_length_and_the_price(probe):
     assert "walltime of 01:00:00 is too short" in estimate["warnings"][0]
     text = e2cfl(*words, "--rounds=2")
     assert "2 rounds of about" in text and "timed on this machine" in text and "too short" not in text
+    study = {"app": str(probe.app), "scenario": words[1], "seeds": [0, 1], "simulate": {"compute_time": "3"}}
+    (file := probe.folder / "study.yaml").write_text(json.dumps(study))
+    estimate = json.loads(e2cfl(*words, "--rounds=2", f"--study={file}", "--json"))["estimate"]
+    assert estimate["seconds"] == pytest.approx(2 * 2 * 300, rel=0.01) and "states" in estimate["basis"]
 
 
 NO_COSTS = dict.fromkeys(["server", "server_per_megabyte", "client", "client_per_megabyte"], 0)
@@ -299,6 +303,13 @@ def test_a_calibration_stands_in_for_this_machines_times_and_survives_a_rerun(pr
         scenario(probe, {"speed": 0.5}), "--calibration=earlier", "--clients=3", "--run-config=rounds=2"
     )
     assert lengths(run) == [2 + 1 + 14 + 1] * 2
+    unmeasured = {
+        "message_costs": NO_COSTS,
+        "computing": {"edge.d0": {"query": computing["edge.d0"]["train"]}},
+    }
+    (measured / "calibration.json").write_text(json.dumps(content | unmeasured))
+    other = probe.run(scenario(probe, {"speed": 0.5}), "--calibration=earlier", "--clients=3")
+    assert other.told.count("no `train` message") == 1 and min(lengths(other)) > 2
     (measured / "calibration.json").unlink()
     assert [each["virtual_seconds"] for each in rerun(run.folder, report=False).rounds] == [18, 18]
     assert (

@@ -57,10 +57,12 @@ class VirtualFederation:
         stated: dict[str, dict[str, ComputeTime]] | None,
         scheduler: Scheduler,
         table: ClientTable,
+        warn: Callable[[str], object],
     ) -> None:
         """`stated` is by kind of device, and then by kind of message."""
         self.clock = Clock(self, routes, costs, Shared(cores) if cores else None)
         self.round = 0
+        self._warn, self._timed_here = warn, set[str]()
         self.parts: dict[tuple[int, str], Parts] = {}
         self.devices, self._stated, self._scheduler, self._table = devices, stated, scheduler, table
         self.inbox: dict[str, PackedMessage] = {}
@@ -118,12 +120,17 @@ class VirtualFederation:
         if message.is_dropped:
             return 0.0
         assert message.delivery
-        if self._stated is None:
+        stated = self._stated[self.devices[message.client].kind] if self._stated else {}
+        if message.kind not in stated:
+            if self._stated and message.kind not in self._timed_here:
+                self._timed_here.add(message.kind)
+                self._warn(
+                    f"the calibration has no `{message.kind}` message, so those are timed on this machine"
+                )
             message.delivery.reply.result()
             seconds = message.delivery.computing_seconds
         else:
-            stated = self._stated[self.devices[message.client].kind]
-            seconds, is_per_example = stated.get(message.kind, ComputeTime(0))
+            seconds, is_per_example = stated[message.kind]
             seconds *= _examples(message.delivery.reply.result()) if is_per_example else 1
         return seconds
 

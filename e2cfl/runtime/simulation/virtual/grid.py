@@ -43,7 +43,9 @@ class VirtualGrid(SimulatedGrid):
         table = self._stack.enter_context(writing_clients(folder, devices))
         stated, calibration = _stated_times(order), order.scenario.get("calibration", {})
         costs, cores = Costs(**order.scenario["costs"]), calibration.get("cores")
-        self._federation = VirtualFederation(devices, routes, costs, cores, stated, self._scheduler, table)
+        self._federation = VirtualFederation(
+            devices, routes, costs, cores, stated, self._scheduler, table, pool.warn
+        )
         self._stack.callback(write_parts, folder, self._federation.parts)
         self._server_app_seconds = calibration.get("server_app_seconds", 0.0)
         self._clock, self._online = self._federation.clock, OnlineClients(devices)
