@@ -14,6 +14,7 @@ TEMPLATES = {
     "numpy": ("quickstart", "quickstart", "quickstart"),
     "pytorch": ("quickstart", "scaleway_g5k", "quickstart-huggingface"),
     "g5k-scaleway": ("scaleway_g5k", "scaleway_g5k", "quickstart-huggingface"),
+    "baselines": ("baselines", "baselines", "baselines"),
 }
 _PACKAGE = Path(__file__).parent
 # A wheel carries these files; an editable install finds them in the checkout.
@@ -46,18 +47,19 @@ def write_project(
     if not env_only:
         hosts, workflow, app_name = TEMPLATES[template]
         scenario, app = folder / scenario_name, _SOURCE / "artifacts" / app_name
-        for name, source in (("layers_services", hosts), ("network", hosts), ("workflow", workflow)):
-            text = (_SOURCE / "scenarios" / source / f"{name}.yaml").read_text()
-            files[scenario / f"{name}.yaml"] = text
+        written = json.dumps(os.path.relpath(folder / artifacts_name, scenario), ensure_ascii=False)
+        rate = read_app(app).defaults["learning-rate"]
+        files[scenario / "study.yaml"] = _STUDY.format(app=written, low=rate / 10, high=rate)
+        for file in sorted((_SOURCE / "scenarios" / hosts).glob("*.yaml")):
+            # A scenario's own studies name the app by its place in the repository.
+            files[scenario / file.name] = file.read_text().replace(f"../../artifacts/{app_name}", written)
+        files[scenario / "workflow.yaml"] = (_SOURCE / "scenarios" / workflow / "workflow.yaml").read_text()
         files[scenario / ".gitignore"] = _IGNORE
         # `simulate` writes its results here. The folder may be a repository with rules of its own.
         if not (folder / ".gitignore").exists():
             files[folder / ".gitignore"] = _IGNORE
         if with_app_confs:
             files[scenario / "workflow_env.yaml"] = _APP_CONFS
-        rate = read_app(app).defaults["learning-rate"]
-        written = json.dumps(os.path.relpath(folder / artifacts_name, scenario), ensure_ascii=False)
-        files[scenario / "study.yaml"] = _STUDY.format(app=written, low=rate / 10, high=rate)
         for name in MODELS:
             if (file := scenario / f"{name}.yaml") in files:
                 files[file] = f"# yaml-language-server: $schema=.schemas/{name}.json\n{files[file]}"

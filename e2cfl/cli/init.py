@@ -20,6 +20,7 @@ def command(folder: Path, template: str, env_only: bool, workflow_env: bool, **n
     """Write a working project as DIR/scenario and DIR/artifacts, with a DIR/.e2c_env. Overwrites nothing.
 
     `numpy` and `pytorch` train on this machine; `g5k-scaleway` trains the PyTorch app on real machines.
+    `baselines` has eight methods in PyTorch, and a study that compares them.
     """
     scenario, artifacts = names["scenario_dirname"], names["artifacts_dirname"]
     for file in write_project(folder, template, scenario, artifacts, env_only, workflow_env):
@@ -27,4 +28,7 @@ def command(folder: Path, template: str, env_only: bool, workflow_env: bool, **n
     if not env_only:
         enter = "" if folder.resolve() == Path.cwd() else f"cd {shlex.quote(str(folder))} && "
         rehearse = " --local" if template == "g5k-scaleway" else ""
-        click.echo(f"Next: {enter}e2cfl deploy{rehearse} --destroy", err=True)
+        command = f"e2cfl deploy{rehearse} --destroy"
+        if template == "baselines":
+            command = f"e2cfl simulate {shlex.quote(artifacts)} --clients 100"
+        click.echo(f"Next: {enter}{command}", err=True)

@@ -46,6 +46,7 @@ def test_init_writes_the_repositorys_quickstart_and_overwrites_nothing(project):
     [
         ("numpy", {"local"}, False),
         ("pytorch", {"local"}, True),
+        ("baselines", {"local"}, True),
         ("g5k-scaleway", {"g5k", "scalewayinstances"}, True),
     ],
 )

@@ -1,7 +1,7 @@
 """A Grid that passes every call on to the real one, and records it."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..common import flower_api
@@ -58,12 +58,33 @@ class RecordingGrid:
                 self._failed(*asked, reply.error)
         return replies
 
+    def send_and_sum(
+        self, messages: list[Any], weighted_by_key: str, timeout: float | None
+    ) -> Iterator[list[Any]]:
+        """Record what a Grid with `sums_on_workers` yields as if each reply had come whole."""
+        self._recorder.sent(messages, is_awaited=True)
+        for replies in self._grid.send_and_sum(messages, weighted_by_key, timeout):
+            self._note_summed(replies)
+            yield replies
+            # Else the models would stay in memory beside the next.
+            del replies
+
     def give_up_on(self, message_id: str, reason: str) -> None:
         """Count a pushed message as failed. e2cfl's strategies call it at a client's deadline."""
         if asked := self._pending.pop(message_id, None):
             self._recorder.failed(*asked, reason, is_error=False)
         if hasattr(self._grid, "give_up_on"):
             self._grid.give_up_on(message_id)
+
+    def _note_summed(self, replies: list[Any]) -> None:
+        self._recorder.received(reply for reply, _ in replies if not reply.has_error())
+        summed_bytes = 0
+        for reply, partial_sum in replies:
+            if reply.has_error():
+                self._failed(kind_of(reply), reply.metadata.src_node_id, reply.error)
+            elif partial_sum:
+                summed_bytes += partial_sum.reply_bytes
+        self._recorder.received_as_sums(summed_bytes)
 
     def _failed(self, kind: str, node: int, error: Any) -> None:
         if error is None:

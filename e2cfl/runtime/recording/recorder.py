@@ -134,6 +134,12 @@ class Recorder:
                     stage.bytes_up += size
             current.extend_to_now()
 
+    def received_as_sums(self, size: int) -> None:
+        """Note the bytes of trained models that workers have added up, and so left out of the replies."""
+        with self._lock:
+            if self._round:
+                self._round.stages["train"].bytes_up += size
+
     def failed(self, kind: str, node: int | None, reason: str, is_error: bool = True) -> None:
         """Note a reply that did not come. A dropout or a missed deadline is no error."""
         with self._lock:

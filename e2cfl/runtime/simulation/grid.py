@@ -4,7 +4,7 @@ import itertools
 import math
 import threading
 import time
-from collections.abc import Collection, Iterable, Mapping, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from concurrent import futures
 from types import SimpleNamespace
 from typing import Any, get_type_hints
@@ -12,6 +12,7 @@ from typing import Any, get_type_hints
 from ..common import flower_api as flwr
 from ..common import message_codec
 from ..common.message_codec import PackedMessage
+from ..common.partial_sum import SummedReply
 from ..protocol import FIRST_NODE, RUN_ID, SERVER_NODE
 from .pool import Pool
 from .scheduler import Delivery
@@ -22,6 +23,7 @@ _LONGEST_POLL_GAP_SECONDS = 6
 class SimulatedGrid(flwr.Grid):
     times_each_message = True
     """A message's time to live runs only once a worker has it, and the Grid itself ends the wait."""
+    sums_on_workers = True
 
     def __init__(self, pool: Pool) -> None:
         self._pool, self._scheduler, self._run = pool, pool.scheduler, _empty_run()
@@ -89,14 +91,31 @@ class SimulatedGrid(flwr.Grid):
         self._scheduler.claim({delivery.message_id for delivery in deliveries})
         return [delivery.reply.result().unpack() for delivery in deliveries]
 
+    def send_and_sum(
+        self, messages: Iterable[Any], weighted_by_key: str, timeout: float | None
+    ) -> Iterator[list[SummedReply]]:
+        """Yield the replies as they come. The workers add up the models of those that they run in a row."""
+        awaited = {each.message_id for each in self._submit(messages, timeout, weighted_by_key)}
+        while awaited:
+            # Each ends within --client-timeout of its start.
+            self._scheduler.wait_for_any(awaited, None)
+            yield [self._summed(each, awaited) for each in self._scheduler.claim(awaited)]
+
     def close(self) -> None:
         """Finish what it writes. Any thread may call."""
 
-    def _submit(self, messages: Iterable[Any], timeout: float | None = None) -> list[Delivery]:
+    def _summed(self, delivery: Delivery, awaited: set[str]) -> SummedReply:
+        awaited.remove(delivery.message_id)
+        return SummedReply(delivery.reply.result().unpack(), delivery.partial_sum)
+
+    def _submit(
+        self, messages: Iterable[Any], timeout: float | None = None, summed_by: str | None = None
+    ) -> list[Delivery]:
         deliveries = self._deliveries(messages)
         for delivery in deliveries:
             # A legacy server gives its `round_timeout` as the messages' time to live.
             delivery.deadline_seconds = min(delivery.time_to_live, math.inf if timeout is None else timeout)
+            delivery.summed_by = summed_by
         self._scheduler.submit(deliveries)
         return deliveries
 

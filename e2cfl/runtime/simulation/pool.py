@@ -29,7 +29,7 @@ class Pool:
     ) -> None:
         """`on_failure` is called while an exception that has ended a slot's thread is being handled."""
         self.order, self.engine, self._events, self._on_failure = order, engine, events, on_failure
-        self.scheduler, self.states = Scheduler(), States(Path(order.results))
+        self.scheduler, self.states = Scheduler(order.options.client_timeout), States(Path(order.results))
         self.is_closing = False
         self.replaced = 0
         self.first_error = ""
@@ -38,6 +38,7 @@ class Pool:
         self._paused_for: dict[Delivery, list[Slot]] = {}
         self._tried_alone: set[Delivery] = set()
         self._causes: set[str] = set()
+        self._told_of_groups: set[str] = set()
         self._span: tuple[float, float] | None = None
         self.concurrency = 0
 
@@ -117,6 +118,14 @@ class Pool:
             f"A worker has grown to {megabytes(size)}, past its limit of {megabytes(limit)}: the ClientApp "
             "keeps or leaks memory. Such workers are replaced between clients; see --worker-memory."
         )
+
+    def tell_of_groups(self, text: str) -> None:
+        """Say it once, though each worker finds it out for itself."""
+        with self._lock:
+            if text in self._told_of_groups:
+                return
+            self._told_of_groups.add(text)
+        self._events.send(Noted(text))
 
     def usage(self) -> list[dict[str, Any]]:
         """Return each worker's time, from the start of the first client to the last reply."""

@@ -10,8 +10,12 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from ..common.message_codec import PackedMessage
+from ..common.partial_sum import PartialSum
+from .groups.gain import SMALLEST_GROUP
 
 _BATCH_SECONDS = 0.02
+# A batch that is summed has one answer, whose cost its clients share.
+_SUMMED_BATCH_SECONDS = 0.06
 _BACKLOG_BYTES = 32 * 2**20
 
 
@@ -32,10 +36,17 @@ class Delivery:
     reply_bytes: int = 0
     computing_seconds: float = 0.0
     """Measured only for virtual time."""
+    summed_by: str | None = None
+    """The metric that weights its model, if a worker may add that to others."""
+    partial_sum: PartialSum | None = None
+    """The sum that holds its model, which the reply then lacks."""
+    is_apart: bool = False
+    """It joins no group and no sum, since it may be what spoiled one."""
 
 
 class Scheduler:
-    def __init__(self) -> None:
+    def __init__(self, client_timeout: float) -> None:
+        self._client_timeout = client_timeout
         self._lock = threading.Lock()
         self._has_work, self._has_replies = threading.Condition(self._lock), threading.Condition(self._lock)
         self._runnable: list[tuple[tuple[int, float, int], Delivery]] = []
@@ -49,6 +60,8 @@ class Scheduler:
         # The ServerApp takes replies as they come, and is busy with some now.
         self._is_streaming = False
         self._serial = itertools.count()
+        self.kept_apart: set[int] = set()
+        """Clients that have crashed, hung or filled the memory, and would spoil a group or a sum again."""
         self._is_closed = False
         self.asked = self.answered = self.succeeded = 0
         self.after_submit: Callable[[], None] = lambda: None
@@ -78,6 +91,7 @@ class Scheduler:
                 )
                 delivery.turn = self.turns[delivery.partition]
                 self.turns[delivery.partition] += 1
+                delivery.is_apart = delivery.partition in self.kept_apart
                 if is_run and not is_run(delivery):
                     continue
                 self.asked += 1
@@ -87,22 +101,28 @@ class Scheduler:
                     self._offer(delivery)
         self.after_submit()
 
-    def take(self, workers: int, most: int) -> list[Delivery]:
-        """Waits for work; empty once closed. Quick clients go in batches, which shrink as the queue does."""
+    def take(
+        self, workers: int, most: int, group_size: Callable[[Delivery], int] = lambda _delivery: 1
+    ) -> tuple[list[Delivery], bool]:
+        """Wait for work, and return it and whether it is a group. There is none once it is closed."""
         with self._lock:
             self._has_work.wait_for(
                 lambda: self._is_closed or (self._runnable and not self._is_ahead(workers))
             )
-            batch: list[Delivery] = []
-            size, seconds = min(len(self._runnable) // (2 * workers) + 1, most), 0.0
-            while self._runnable and len(batch) < size and not self._is_closed:
-                delivery = self._runnable[0][1]
-                usual = self._latest_seconds.get(delivery.kind, math.inf)
-                seconds += self._seconds.get((delivery.partition, delivery.kind), usual)
-                if batch and seconds > _BATCH_SECONDS:
-                    break
-                batch.append(heapq.heappop(self._runnable)[1])
-            return batch
+            if self._is_closed:
+                return [], False
+            first = self._runnable[0][1]
+            # A group or a sum has only as long as one of its clients.
+            longest = min(first.deadline_seconds, self._client_timeout) / 2
+            if not first.is_apart and (size := group_size(first)) >= SMALLEST_GROUP:
+                # One group for each worker, as the larger it is the less each client costs.
+                share = sum(self._likely_seconds(queue[0]) for queue in self._queues.values()) / workers
+                group = self._pop(size, min(share, longest), may_exceed=True)
+                return group, len(group) >= SMALLEST_GROUP
+            # Quick clients go in batches, which shrink as the queue does.
+            size = min(len(self._runnable) // (2 * workers) + 1, most)
+            seconds = _BATCH_SECONDS if first.summed_by is None else _SUMMED_BATCH_SECONDS
+            return self._pop(size, min(seconds, longest), may_exceed=False), False
 
     def give_back(self, deliveries: Iterable[Delivery]) -> None:
         with self._lock:
@@ -145,6 +165,22 @@ class Scheduler:
             self._is_closed = True
             self._has_work.notify_all()
 
+    def _pop(self, size: int, seconds: float, may_exceed: bool) -> list[Delivery]:
+        """Take the next deliveries that are alike and fit in the time. The last one `may_exceed` it."""
+        batch = [heapq.heappop(self._runnable)[1]]
+        seconds -= self._likely_seconds(batch[0])
+        while self._runnable and len(batch) < size and seconds > 0:
+            delivery = self._runnable[0][1]
+            seconds -= self._likely_seconds(delivery)
+            if not _are_alike(batch[0], delivery) or (seconds < 0 and not may_exceed):
+                break
+            batch.append(heapq.heappop(self._runnable)[1])
+        return batch
+
+    def _likely_seconds(self, delivery: Delivery) -> float:
+        usual = self._latest_seconds.get(delivery.kind, math.inf)
+        return self._seconds.get((delivery.partition, delivery.kind), usual)
+
     def _is_ahead(self, workers: int) -> bool:
         """Workers that outrun a streaming strategy would pile up the models that it means not to hold."""
         return (
@@ -174,3 +210,9 @@ class Scheduler:
             self._offer(queue[0])
         else:
             del self._queues[delivery.partition]
+
+
+def _are_alike(one: Delivery, other: Delivery) -> bool:
+    # A sum belongs to one call of `submit`.
+    is_same_sum = one.summed_by == other.summed_by and (one.summed_by is None or one.rank[0] == other.rank[0])
+    return is_same_sum and one.kind == other.kind and one.is_apart == other.is_apart

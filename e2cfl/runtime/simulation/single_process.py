@@ -43,7 +43,7 @@ class SingleProcessPool(Pool):
             generators = generator_states()
             self._clients = self._clients or Clients(self.order)
             while self.scheduler.has_work:
-                (delivery,) = self.scheduler.take(1, 1)
+                (delivery,), _ = self.scheduler.take(1, 1)
                 began, state = time.monotonic(), self.states.get(delivery.partition)
                 outcome = WorkerReply(
                     **self._clients.run(delivery.partition, delivery.turn, delivery.message, state)

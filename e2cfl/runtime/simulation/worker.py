@@ -1,14 +1,15 @@
 """A worker: loads the ClientApp once, then runs the clients that it is sent, a batch at a time."""
 
+import functools
 import gc
 import pickle
-import re
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+from .. import batching
 from ..common import flower_api as flwr
 from ..common import message_codec
 from ..common.app.code import app_traceback
@@ -17,10 +18,13 @@ from ..common.errors import RunError
 from ..common.host.machine import OwnSize, cpus
 from ..common.host.own_time import OwnTime
 from ..common.message_codec import PackedMessage, Records
+from ..common.partial_sum import PartialSum
 from ..protocol import FIRST_NODE, RUN_ID, SimulationOrder
 from . import client_output, debugger
 from .channel import Channel
 from .engine import Place
+from .error_kinds import breaks_cuda, is_out_of_memory
+from .groups.runner import GroupRunner
 
 BATCH_LEASE_SECONDS = 0.1
 """A batch that has taken this long was misjudged: the rest of it goes back to the pool."""
@@ -32,16 +36,9 @@ SOCKET_BYTES = 400_000
 _SHARED_GROWTH_BYTES, _LEAST_GROWTH_BYTES = 512 * 10**6, 64 * 10**6
 # Too short a time to fill more than a few megabytes.
 _CHECK_SECONDS = 0.003
-# As PyTorch, CUDA's libraries, TensorFlow and JAX put it. cuBLAS and cuDNN cannot start in a full GPU.
-_OUT_OF_MEMORY = re.compile(
-    r"MemoryError|out of memory|allocate memory|_ALLOC_FAILED|ResourceExhaustedError|RESOURCE_EXHAUSTED: Out"
-    r"|_OUT_OF_MEMORY|(CUBLAS|CUDNN)_STATUS_NOT_INITIALIZED"
-)
-# After most of CUDA's errors, such as an illegal access, every later call in the process fails too.
-_CUDA_ERROR = re.compile(
-    r"CUDA (runtime |driver )?error|CUDA_ERROR_|cudaError|cuDNN error|CU(BLAS|DNN|SOLVER|SPARSE)_STATUS_"
-    r"|illegal memory access|device-side assert|unspecified launch failure"
-)
+
+Item = tuple[int, int, PackedMessage, bytes]
+"""A client, how many messages it was sent before, its message and its state."""
 
 
 @dataclass
@@ -59,40 +56,105 @@ class WorkerReply:
     outgrew: tuple[int, int] | None = None
     """The worker's size and its limit, when it must be replaced."""
     ends_batch: bool = True
+    group_size: int | None = None
+    """How many such messages the app would now take as a group."""
+    group_refusal: str = ""
+    is_summed: bool = False
+    """Its model is in the batch's sum, and not in `records`."""
+
+
+class Batch(NamedTuple):
+    items: list[Item]
+    is_group: bool
+    summed_by: str | None
+    """The metric by which to weight the replies' models, if only their sum is wanted."""
+
+    @property
+    def is_answered_at_once(self) -> bool:
+        """The answer is then a list of replies and a sum. Otherwise each reply goes when it is ready."""
+        return self.is_group or self.summed_by is not None
 
 
 def serve(
     order: SimulationOrder, place: Place, connection: socket.socket, after_first: Callable[[], None]
 ) -> None:
     """Run clients until the pool hangs up."""
-    channel, clients, limit = Channel(connection), Clients(order), _Limit(order, place)
+    channel, batches = Channel(connection), _Batches(order, place, after_first)
     if connection.family == socket.AF_UNIX:
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BYTES)
-    is_first, own_time = True, OwnTime() if order.scenario else None
     try:
         channel.send("ready")
         while True:
             batch = channel.receive_changes()
-            batch_began = time.monotonic()
-            while batch:
-                began, own_began = time.monotonic(), own_time() if own_time else 0
-                outcome = clients.run(*batch.pop(0))
-                ended = time.monotonic()
-                outcome["seconds"] = ended - began
-                if own_time:
-                    outcome["computing_seconds"] = own_time() - own_began
-                if outgrew := limit.check(ended):
-                    outcome["outgrew"] = outgrew
-                if is_first:
-                    is_first = False
-                    after_first()
-                is_unfit = outgrew or outcome.get("out_of_memory") or outcome.get("broke_cuda")
-                if is_unfit or ended - batch_began > BATCH_LEASE_SECONDS:
-                    batch.clear()
-                outcome["ends_batch"] = not batch
-                channel.send(outcome)
+            outcomes = batches.as_group(batch.items) if batch.is_group else batches.in_turn(batch.items)
+            if batch.is_answered_at_once:
+                channel.send(_with_sum(outcomes, batch.summed_by))
+            else:
+                for outcome in outcomes:
+                    channel.send(outcome)
     except (EOFError, OSError):
         return
+
+
+def _with_sum(
+    outcomes: Iterable[dict[str, Any]], summed_by: str | None
+) -> tuple[list[dict[str, Any]], PartialSum | None]:
+    if summed_by is None:
+        return list(outcomes), None
+    done, total = [], PartialSum(summed_by)
+    for outcome in outcomes:
+        if "records" in outcome and (rest := total.take(outcome["records"])) is not None:
+            outcome["records"], outcome["is_summed"] = rest, True
+        done.append(outcome)
+    return done, total
+
+
+class _Batches:
+    """Each method empties the list that it is given, and yields fields of `WorkerReply`."""
+
+    def __init__(self, order: SimulationOrder, place: Place, after_first: Callable[[], None]) -> None:
+        self._clients, self._limit, self._groups = Clients(order), _Limit(order, place), GroupRunner()
+        self._own_time = OwnTime() if order.scenario else None
+        self._after_first: Callable[[], None] | None = after_first
+        if not (order.options.pdb or order.options.fresh_workers):
+            batching.handler = self._groups.handle
+
+    def in_turn(self, items: list[Item]) -> Iterator[dict[str, Any]]:
+        batch_began, own_time = time.monotonic(), self._own_time
+        while items:
+            began, own_began = time.monotonic(), own_time() if own_time else 0
+            outcome = self._clients.run(*items.pop(0))
+            ended = time.monotonic()
+            outcome["seconds"] = ended - began
+            if own_time:
+                outcome["computing_seconds"] = own_time() - own_began
+            self._review(outcome, ended)
+            is_unfit = outcome.get("outgrew") or outcome.get("out_of_memory") or outcome.get("broke_cuda")
+            if is_unfit or ended - batch_began > BATCH_LEASE_SECONDS:
+                items.clear()
+            outcome["ends_batch"] = not items
+            yield outcome
+
+    def as_group(self, items: list[Item]) -> Iterator[dict[str, Any]]:
+        began = time.monotonic()
+        outcomes = self._groups.run([functools.partial(self._clients.run, *item) for item in items])
+        ended = time.monotonic()
+        items.clear()
+        # Each client's part of the group's time, which the next groups are balanced by.
+        alone = sum(outcome["computing_seconds"] for outcome in outcomes)
+        for outcome in outcomes:
+            outcome["seconds"] = (ended - began) * outcome["computing_seconds"] / alone
+        self._limit.allow_for_group(len(outcomes))
+        self._review(outcomes[-1], ended)
+        yield from outcomes
+
+    def _review(self, outcome: dict[str, Any], now: float) -> None:
+        outcome |= self._groups.advice()
+        if outgrew := self._limit.check(now):
+            outcome["outgrew"] = outgrew
+        if self._after_first:
+            self._after_first()
+            self._after_first = None
 
 
 class Clients:
@@ -130,7 +192,7 @@ class Clients:
             if not reply.has_error():
                 return outcome | {"records": message_codec.pack(reply.content)}
             # An app may catch the error and reply with it.
-            is_broken = bool(_CUDA_ERROR.search(reply.error.reason or ""))
+            is_broken = breaks_cuda(reply.error.reason or "")
             return outcome | {"error": (reply.error.code, reply.error.reason), "broke_cuda": is_broken}
         except (Exception, SystemExit) as error:
             if self._order.options.pdb:
@@ -144,8 +206,7 @@ class Clients:
 def _failure(code: int, reason: str) -> dict[str, Any]:
     # The indented lines are the app's source, which may name these errors only to catch them.
     said = "\n".join(line for line in reason.splitlines() if not line.startswith(" "))
-    is_full, is_broken = (bool(pattern.search(said)) for pattern in (_OUT_OF_MEMORY, _CUDA_ERROR))
-    return {"error": (code, reason), "out_of_memory": is_full, "broke_cuda": is_broken}
+    return {"error": (code, reason), "out_of_memory": is_out_of_memory(said), "broke_cuda": breaks_cuda(said)}
 
 
 class _Limit:
@@ -153,6 +214,12 @@ class _Limit:
         self._bytes, self._spare_bytes = order.options.worker_memory, place.spare_bytes
         self._least_growth = max(_SHARED_GROWTH_BYTES * place.threads // cpus(), _LEAST_GROWTH_BYTES)
         self._size, self._checked = OwnSize(), 0.0
+        self._is_given, self._largest_group = self._bytes is not None, 1
+
+    def allow_for_group(self, clients: int) -> None:
+        """Measure the worker anew after a larger group than before, which is no sign of a leak."""
+        if clients > self._largest_group and not self._is_given:
+            self._largest_group, self._bytes = clients, None
 
     def check(self, now: float) -> tuple[int, int] | None:
         if now < self._checked + _CHECK_SECONDS:

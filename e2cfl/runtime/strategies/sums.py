@@ -2,10 +2,13 @@
 
 import math
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 from flwr.app import Array, ArrayRecord, Message, MetricRecord, RecordDict
 from flwr.serverapp.exception import InconsistentMessageReplies
+
+from ..common.partial_sum import PartialSum
 
 # So many numbers at a time stay in the processor's cache, and need no second copy of a large array.
 _BLOCK = 2**16
@@ -18,6 +21,8 @@ class Sum:
         self._key = weighted_by_key
         self._totals: dict[str, Any] = {}
         self._types: dict[str, Any] = {}
+        self._metric_names: set[str] = set()
+        self._added: WeakSet[PartialSum] = WeakSet()
         self.weight = 0.0
         self.metrics: list[RecordDict] = []
         """Each reply without its model."""
@@ -29,20 +34,24 @@ class Sum:
         if len(models) != 1 or len(reports) != 1:
             raise _inconsistent(node, "must hold exactly one ArrayRecord and one MetricRecord")
         (arrays,), (metrics,) = models, reports
-        weight = metrics.get(self._key)
-        if not isinstance(weight, int | float) or not 0 <= weight < math.inf:
-            raise _inconsistent(node, f"needs the metric `{self._key}`, a number from 0 up; it is {weight}")
-        if self.metrics and set(metrics) != set(*_records(self.metrics[0], MetricRecord)):
-            raise _inconsistent(node, f"has other metrics than the replies before it: {sorted(metrics)}")
-        if (expected := origin or self._totals) and _shapes(arrays) != _shapes(expected):
-            odd = sorted(_shapes(arrays) ^ _shapes(expected))
-            raise _inconsistent(node, f"has arrays of other names or shapes than expected: {odd}")
-        self.metrics.append(RecordDict({k: v for k, v in content.items() if v is not arrays}))
-        self.weight += weight
+        weight = self._count(node, metrics, RecordDict({k: v for k, v in content.items() if v is not arrays}))
+        _check_shapes(node, arrays, origin or self._totals)
         # Not multiplied by 0: a client with no examples may send NaN.
         if weight and discount:
             for name, array in arrays.items():
                 self._fold(name, array.numpy(), origin[name].numpy() if origin else None, weight * discount)
+
+    def add_summed(self, reply: Message, partial_sum: PartialSum) -> None:
+        """Add a reply whose model a worker has put in `partial_sum`, along with others."""
+        content, node = reply.content, reply.metadata.src_node_id
+        self._count(node, _records(content, MetricRecord)[0], content)
+        if partial_sum in self._added:
+            return
+        _check_shapes(node, partial_sum.totals, self._totals)
+        self._added.add(partial_sum)
+        for name, total in partial_sum.totals.items():
+            self._types.setdefault(name, partial_sum.types[name])
+            self._totals[name] = np.asarray(self._totals.get(name, 0.0) + total)
 
     def mean(self) -> ArrayRecord:
         return ArrayRecord(
@@ -57,6 +66,19 @@ class Sum:
             step = np.asarray(self._totals.get(name, 0.0)) * (rate / self.weight)
             moved[name] = _array(values + step, values.dtype)
         return ArrayRecord(moved)
+
+    def _count(self, node: int, metrics: MetricRecord, without_model: RecordDict) -> float:
+        """Note a reply's metrics, and return its weight."""
+        weight = metrics.get(self._key)
+        if not isinstance(weight, int | float) or not 0 <= weight < math.inf:
+            raise _inconsistent(node, f"needs the metric `{self._key}`, a number from 0 up; it is {weight}")
+        if not self.metrics:
+            self._metric_names = set(metrics)
+        if set(metrics.keys()) != self._metric_names:
+            raise _inconsistent(node, f"has other metrics than the replies before it: {sorted(metrics)}")
+        self.metrics.append(without_model)
+        self.weight += weight
+        return weight
 
     def _fold(self, name: str, values: Any, origin: Any, factor: float) -> None:
         if name not in self._totals:
@@ -76,6 +98,11 @@ class Sum:
 def _records(content: RecordDict, kind: type) -> list[Any]:
     # Flower's `array_records` makes a cycle, which would hold the reply until the collector's next pass.
     return [record for record in content.values() if isinstance(record, kind)]
+
+
+def _check_shapes(node: int, arrays: Any, expected: Any) -> None:
+    if expected and (odd := sorted(_shapes(arrays) ^ _shapes(expected))):
+        raise _inconsistent(node, f"has arrays of other names or shapes than expected: {odd}")
 
 
 def _shapes(arrays: Any) -> set[tuple[str, tuple[int, ...]]]:

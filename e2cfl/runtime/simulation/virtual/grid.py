@@ -32,6 +32,8 @@ _BATCHED_SINCE = (1, 42)
 
 class VirtualGrid(SimulatedGrid):
     times_each_message = False
+    sums_on_workers = False
+    """Only the clock can tell which replies came in time, and it needs them first."""
 
     def __init__(self, pool: Pool) -> None:
         super().__init__(pool)

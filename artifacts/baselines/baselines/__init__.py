@@ -1,0 +1,1 @@
+"""Federated-learning baselines in PyTorch. Start with model.py, data.py and the folder methods."""

@@ -1,0 +1,13 @@
+"""FedYogi (Reddi et al., 2021): the server applies the mean update with Yogi."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from flwr.serverapp.strategy import FedYogi, Strategy
+
+from ..server import server_optimizer
+
+
+def strategy(run: Mapping[str, Any]) -> Strategy:
+    decays = {"beta_1": run["beta-1"], "beta_2": run["beta-2"]}
+    return server_optimizer(FedYogi, run, eta=run["eta"], tau=run["tau"], **decays)
