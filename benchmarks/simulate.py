@@ -12,7 +12,6 @@ import json
 import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -20,8 +19,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from federation import CHECKOUT, environment_with
-from simulation.runs import HERE, Run, Workload
+from federation import CHECKOUT
+from simulation.runs import HERE, Run, Workload, model_difference, python_with_peers
 from spread import ratios, spread
 
 WORKERS, RUNS = 2, 3
@@ -30,15 +29,6 @@ DIGITS = 4
 TIMES = "round_seconds", "command_seconds"
 # Flower sums the replies in the order of their arrival, and training magnifies the rounding.
 SAME_MODEL = {"final_model.npz": 1e-5, "final_body.pt": 1e-2}
-MODEL_DIFFERENCE = """
-import sys
-if sys.argv[1].endswith(".pt"):
-    from torch import load
-else:
-    from numpy import load
-ours, theirs = map(load, sys.argv[1:])
-print(max(float(abs(ours[name] - theirs[name]).max()) for name in ours if name != "dataset"))
-"""
 Figures = dict[str, Any]
 
 
@@ -51,6 +41,12 @@ class Benchmark:
 
     def thousand(self) -> Figures:
         return self._compare(self._softmax(1000, rounds=4, examples=6000), "final_model.npz")
+
+    def summed(self) -> Figures:
+        """The same with `StreamingFedAvg`, whose replies the workers add up. Flower cannot run that."""
+        workload = self._softmax(1000, rounds=8, examples=6000)
+        workload = replace(workload, run_config=workload.run_config | {"strategy": "streaming"})
+        return Benchmark(self._python, self._scratch, with_flower=False)._compare(workload, "final_model.npz")
 
     def cnn(self) -> Figures:
         """Bound by computing."""
@@ -132,7 +128,9 @@ class Benchmark:
             figures[time] = {name: spread(each, DIGITS) for name, each in seconds.items()} | {
                 f"{peer}_ratio": ratios(seconds[peer], seconds["e2cfl"]) for peer in peers
             }
-        differences = {peer: self._difference(first["e2cfl"], first[peer], model) for peer in peers}
+        differences = {
+            peer: model_difference(self._python, first["e2cfl"], first[peer], model) for peer in peers
+        }
         bare = [alone for alone, _ in turns]
         return figures | {
             "bare_training_seconds": spread(bare, DIGITS),
@@ -140,10 +138,6 @@ class Benchmark:
             "model_differences": differences,
             "same_model": max(differences.values()) <= SAME_MODEL[model],
         }
-
-    def _difference(self, ours: Run, theirs: Run, model: str) -> float:
-        command = [self._python, "-c", MODEL_DIFFERENCE, ours.file(model), theirs.file(model)]
-        return float(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=120).stdout)
 
     def _softmax(self, clients: int, rounds: int, examples: int) -> Workload:
         settings = {"dataset": "fashion-mnist", "examples": examples, "num-server-rounds": rounds}
@@ -158,13 +152,23 @@ class Benchmark:
 
 
 def main() -> None:
-    every_part = ["softmax", "thousand", "cnn", "builtin", "memory", "devices", "waiting", "stragglers"]
+    every_part = [
+        "softmax",
+        "thousand",
+        "summed",
+        "cnn",
+        "builtin",
+        "memory",
+        "devices",
+        "waiting",
+        "stragglers",
+    ]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--quick", action="store_true", help="only the softmax app with 100 clients, and pfl")
     parser.add_argument("--only", nargs="+", choices=every_part, default=every_part)
     parser.add_argument("--without-flower", action="store_true", help="leave out the slowest peer")
     arguments = parser.parse_args()
-    python = environment_with("simulation-peers", "flwr[simulation]==1.42.0", "torch==2.13.0", "pfl==0.6.0")
+    python = python_with_peers()
     report: Figures = {}
     with tempfile.TemporaryDirectory() as scratch:
         benchmark = Benchmark(python, Path(scratch), not (arguments.quick or arguments.without_flower))

@@ -17,12 +17,22 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+from federation import environment_with
 
 HERE = Path(__file__).parent
 RUN_SECONDS = 900
 # Ray probes cloud metadata addresses, so there is no route out. Its daemons end with the namespace.
 SEALED = ["unshare", "--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc"]
 WITH_LOOPBACK = ["sh", "-c", 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"', "sh"]
+MODEL_DIFFERENCE = """
+import sys
+if sys.argv[1].endswith(".pt"):
+    from torch import load
+else:
+    from numpy import load
+ours, theirs = map(load, sys.argv[1:])
+print(max(float(abs(ours[name] - theirs[name]).max()) for name in ours if name != "dataset"))
+"""
 
 
 @dataclass(frozen=True)
@@ -45,10 +55,12 @@ class Workload:
     clients: int
     run_config: dict[str, Any]
     workers: int
+    on_gpu: bool = False
 
     def by_e2cfl(self, scratch: Path, *more: str, weigh: bool = False) -> Run:
         options = [f"--clients={self.clients}", f"--workers={self.workers}", f"--python={self.python}"]
-        command = [sys.executable, "-m", "e2cfl", "simulate", "--gpus=none", *options, *more]
+        options.append("--gpus=0" if self.on_gpu else "--gpus=none")
+        command = [sys.executable, "-m", "e2cfl", "simulate", *options, *more]
         return self._run(lambda app: [*command, "--run-config", self._settings, app], scratch, weigh)
 
     def by_flower(self, scratch: Path, *, weigh: bool = False) -> Run:
@@ -123,12 +135,23 @@ class Workload:
             "TMPDIR": temporary,
             "STOPWATCH": str(folder / "times"),
             "OMP_NUM_THREADS": "1",
+            "CUDA_VISIBLE_DEVICES": "0" if self.on_gpu else "",
             "FLWR_TELEMETRY_ENABLED": "0",
             "FLWR_DISABLE_UPDATE_CHECK": "1",
             "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
             "GLOO_SOCKET_IFNAME": "lo",
             "RAY_USAGE_STATS_ENABLED": "0",
         }
+
+
+def python_with_peers() -> Path:
+    return environment_with("simulation-peers", "flwr[simulation]==1.42.0", "torch==2.13.0", "pfl==0.6.0")
+
+
+def model_difference(python: Path, ours: Run, theirs: Run, model: str) -> float:
+    """The largest difference between two runs' final weights."""
+    command = [python, "-c", MODEL_DIFFERENCE, ours.file(model), theirs.file(model)]
+    return float(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=120).stdout)
 
 
 def _with_stopwatch(app: Path, copy: Path) -> Path:

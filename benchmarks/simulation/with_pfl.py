@@ -4,6 +4,7 @@ With TRAINING `own`, a user's model trains in the app's own function, which for 
 works on the tensors' memory. With `builtin` it trains in pfl's SGD.
 """
 
+import importlib
 import json
 import sys
 import time
@@ -86,6 +87,47 @@ class Cnn(torch.nn.Module):
         """The app's server tests nothing."""
 
 
+class Baselines(torch.nn.Module):
+    """The template's model, clients and order of batches, in the leanest loop that we could write."""
+
+    loss = metrics = None
+
+    def __init__(self, run: dict[str, Any], clients: int) -> None:
+        # The template reads its data into e2cfl's `Examples`.
+        sys.path.append(str(Path(__file__).parents[2]))
+        sys.modules["e2cfl_runtime"] = importlib.import_module("e2cfl.runtime")
+        from baselines import model, splits
+
+        super().__init__()
+        self.body, self._run = model.first_model(run), run
+        self._weights = list(self.body.parameters())
+        shares = [splits.of_client(run, user, clients) for user in range(clients)]
+        self._data = [
+            [tensor[share.rows].to(self._weights[0].device) for tensor in (share.inputs, share.labels)]
+            for share in shares
+        ]
+        self.examples = self._data.__getitem__
+        # With these, pfl gives its processes equal work.
+        self.sizes = dict(enumerate(map(len, shares)))
+
+    def train_user(self, user: int, number: int, examples: Any) -> float:
+        run, losses = self._run, []
+        shuffler = np.random.default_rng([run["seed"], user, number])
+        for _ in range(run["local-epochs"]):
+            order = torch.from_numpy(shuffler.permutation(len(examples[1])))
+            batches = [tensor[order].split(run["batch-size"]) for tensor in examples]
+            for images, labels in zip(*batches, strict=True):
+                loss = cross_entropy(self.body(images), labels)
+                gradients = torch.autograd.grad(loss, self._weights)
+                with torch.no_grad():
+                    torch._foreach_add_(self._weights, gradients, alpha=-run["learning-rate"])
+                losses.append(loss.detach())
+        return torch.stack(losses).mean().item()
+
+    def result(self) -> None:
+        """The benchmark has the app's server test nothing."""
+
+
 class OwnTraining(FederatedAveraging):
     def simulate_one_user(self, model: Any, user_dataset: Any, central_context: Any) -> Any:
         self._start = model.get_parameters(getattr(self, "_start", None))
@@ -111,10 +153,11 @@ class Stopwatch(TrainingProcessCallback):
 def main(app: str, run_config: str, clients: str, training: str) -> None:
     sys.path.insert(0, app)
     run, count = json.loads(run_config), int(clients)
-    net = {"softmax": Softmax, "private-cnn": Cnn}[Path(app).name](run, count)
+    net = {"softmax": Softmax, "private-cnn": Cnn, "baselines": Baselines}[Path(app).name](run, count)
     users = FederatedDataset(
         lambda user: Dataset(net.examples(user), user_id=str(user)),
         get_user_sampler("minimize_reuse", list(range(count))),
+        getattr(net, "sizes", None),
     )
     (OwnTraining if training == "own" else FederatedAveraging)().run(
         NNAlgorithmParams(run["num-server-rounds"], 10**9, count, None),
@@ -132,7 +175,8 @@ def main(app: str, run_config: str, clients: str, training: str) -> None:
         if isinstance(net, Softmax):
             np.savez("final_model.npz", weights=net.weights.detach(), bias=net.bias.detach())
         else:
-            torch.save(net.body.state_dict(), "final_body.pt")
+            weights = {name: each.cpu() for name, each in net.body.state_dict().items()}
+            torch.save(weights, "final_body.pt" if isinstance(net, Cnn) else "final_model.pt")
         Path("times").write_text("".join(f"{each}\n" for each in stopwatch.times))
     # A process that exits while the group's threads still run may abort.
     torch.distributed.barrier()
