@@ -46,7 +46,11 @@ class Benchmark:
         """The same with `StreamingFedAvg`, whose replies the workers add up. Flower cannot run that."""
         workload = self._softmax(1000, rounds=8, examples=6000)
         workload = replace(workload, run_config=workload.run_config | {"strategy": "streaming"})
-        return Benchmark(self._python, self._scratch, with_flower=False)._compare(workload, "final_model.npz")
+        peers = Benchmark(self._python, self._scratch, with_flower=False)
+        pairs = [(workload.alone("app"), workload.alone()) for _ in range(RUNS)]
+        # No simulator can go below this.
+        least = ratios([app for app, _ in pairs], [bare for _, bare in pairs])
+        return peers._compare(workload, "final_model.npz") | {"app_alone_times_bare_training": least}
 
     def cnn(self) -> Figures:
         """Bound by computing."""

@@ -82,12 +82,12 @@ class Workload:
         defaults = tomllib.loads((self.app / "pyproject.toml").read_text())["tool"]["flwr"]["app"]["config"]
         return json.dumps(defaults | self.run_config)
 
-    def alone(self) -> float:
+    def alone(self, work: str = "training") -> float:
         """Seconds a round, when each of `workers` independent processes trains its share of the clients."""
         command = [self.python, "-B", HERE / "alone.py", self.app, self._json]
         processes = [
             subprocess.Popen(
-                [*command, str(self.clients), str(index), str(self.workers)],
+                [*command, str(self.clients), str(index), str(self.workers), work],
                 stdout=subprocess.PIPE,
                 env={**os.environ, "OMP_NUM_THREADS": "1"},
             )
