@@ -118,7 +118,8 @@ class GroupRunner:
                 gain.ran_out_of_memory(len(calls))
                 return False
             for call in calls:
-                call.group_error = cause.splitlines()[0]
+                # What follows the first sentence is mostly advice for the author of `together`.
+                call.group_error = cause.splitlines()[0].partition(". ")[0]
             return True
         if not function.always:
             gain.ran_together(sum(call.work for call in calls), self._own_time() - began)
