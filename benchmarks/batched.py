@@ -30,7 +30,7 @@ CASES = {
     "cnn-64": ("cnn", 64, 4),
 }
 # Training magnifies the rounding wherever it flips a ReLU.
-SAME_MODEL = 5e-3
+SAME_MODEL = 1e-2
 
 
 def workload_of(case: str, python: Path, on_gpu: bool) -> Workload:

@@ -6,6 +6,7 @@ works on the tensors' memory. With `builtin` it trains in pfl's SGD.
 
 import importlib
 import json
+import os
 import sys
 import time
 from pathlib import Path
@@ -178,9 +179,9 @@ def main(app: str, run_config: str, clients: str, training: str) -> None:
             weights = {name: each.cpu() for name, each in net.body.state_dict().items()}
             torch.save(weights, "final_body.pt" if isinstance(net, Cnn) else "final_model.pt")
         Path("times").write_text("".join(f"{each}\n" for each in stopwatch.times))
-    # A process that exits while the group's threads still run may abort.
     torch.distributed.barrier()
-    torch.distributed.destroy_process_group()
+    # An ordinary exit now and then aborts in the group's threads, even after the group is destroyed.
+    os._exit(0)
 
 
 if __name__ == "__main__":
