@@ -1,6 +1,6 @@
 """What a ClientApp imports so that a simulation can train many of its clients in one operation."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -13,7 +13,7 @@ class Batched(Generic[Task, Result]):
     """A function that each client calls with its own task. Make it once, when the module is imported."""
 
     alone: Callable[[Task], Result]
-    together: Callable[[Sequence[Task]], Sequence[Result]]
+    together: Callable[[Sequence[Task]], Iterable[Result]]
     """Returns what `alone` would for each task, in their order. It changes none of them."""
     kind: Callable[[Task], Hashable] = lambda _task: None
     """Only tasks of one kind go together."""
