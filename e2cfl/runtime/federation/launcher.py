@@ -64,14 +64,15 @@ def server_app(settings: dict[str, Any]) -> Any:
         load_file = (
             Path(settings["times"]).with_name(SERVER_LOAD) if "times" in settings else Path(os.devnull)
         )
-        metered = MeteredGrid(partitions, load_file, round_now)
         devices = DeviceGrid(
-            metered,
+            partitions,
             dict(enumerate(devices_of(settings), FIRST_NODE)),
             emulates,
             Path(settings.get("times", os.devnull)),
             round_now,
         )
+        # Outside the devices, whose waits are not the app's work.
+        metered = MeteredGrid(devices, load_file, round_now)
         earlier = Path(ready["checkpoint"]) if ready.get("checkpoint") else None
         store = CheckpointStore(
             folder / CHECKPOINT, earlier, ready.get("clients", 0), partitions.turns, states
@@ -93,7 +94,7 @@ def server_app(settings: dict[str, Any]) -> Any:
         if settings["warm"] and (await_reply := speed_up("serverapp")):
             devices.await_reply = await_reply
         with _configured(context, settings):
-            session.run_recorded(load, devices, context, settings["quorum"], tell, store)
+            session.run_recorded(load, metered, context, settings["quorum"], tell, store)
         metered.close()
 
     app.main()(main)

@@ -25,6 +25,7 @@ class MeteredGrid:
         self._round, self._lock, self._own_time = 0, threading.Lock(), OwnTime()
         self._calls, self._since = 0, (time.process_time(), self._own_time())
         self._grid_cpu = self._app_seconds = self._full_seconds = 0.0
+        self._is_waiting = False
         threading.Thread(target=self._sample, daemon=True).start()
 
     def __getattr__(self, name: str) -> Any:
@@ -36,7 +37,10 @@ class MeteredGrid:
 
     def pull_messages(self, *arguments: Any, **keywords: Any) -> Any:
         with self._in_grid():
-            return self._grid.pull_messages(*arguments, **keywords)
+            replies = list(self._grid.pull_messages(*arguments, **keywords))
+        # An app that has found no reply only waits until it asks again.
+        self._is_waiting = not replies
+        return replies
 
     def send_and_receive(self, *arguments: Any, **keywords: Any) -> Any:
         with self._in_grid():
@@ -64,9 +68,9 @@ class MeteredGrid:
         now = time.process_time(), self._own_time()
         if self._calls:
             self._grid_cpu += now[0] - self._since[0]
-        else:
+        elif not self._is_waiting:
             self._app_seconds += now[1] - self._since[1]
-        self._calls, self._since = self._calls + change, now
+        self._calls, self._since, self._is_waiting = self._calls + change, now, False
 
     def _note(self, number: int) -> None:
         totals = {"round": number, "time": time.time(), "cpu": self._grid_cpu + cpu_seconds_above()}

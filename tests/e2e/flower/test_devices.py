@@ -1,6 +1,7 @@
 """One scenario with devices, rehearsed and simulated."""
 
 import csv
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -70,6 +71,10 @@ def test_a_rehearsal_has_the_simulations_draws_and_measures_the_same_table(proje
             assert float(row["computing_seconds"]) >= 0.19 / speed and float(row["upload_seconds"]) > 0
             assert float(row["joules"]) == pytest.approx(2 * float(row["computing_seconds"]), abs=0.001)
         assert row["outcome"] != "dropped" or float(row["waited_seconds"]) >= 1
+
+    # The server waited for the slow device in every round, and that is no work of its own.
+    calibration = json.loads((project.results / "flower/calibration.json").read_text())
+    assert calibration["server_app_seconds"] < 0.1 / speed
 
     page = e2cfl.report(simulated, project.results, output=project.scenario.parent / "both.html")
     compared = list(csv.DictReader((page.parent / "both-files/predicted-rounds.csv").open()))
