@@ -96,7 +96,7 @@ def test_each_method_is_tuned_and_every_number_can_be_recomputed(tuned):
         (row["run_config.lr"], row["run_config.mu"], row["at_edge"], row["settings_tried"])
         for row in tuned.rows("table.csv")
     ]
-    assert chosen[::2] == [("0.1", "", "", "3"), ("0.1", "0.02", "run_config.mu", "6"), ("", "", "", "0")]
+    assert chosen[::2] == [("0.1", "", "", "3"), ("0.1", "0.02", "run_config.mu", "6"), ("0.1", "", "", "0")]
     assert len(tuned.attempts) == 2 * (3 + 6) + 2 * 3 * 3
     assert len(list(tuned.output.glob("paper/server-accuracy-by-round-*.pdf"))) == 2
 
