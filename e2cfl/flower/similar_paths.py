@@ -22,14 +22,21 @@ def similar_paths(paths: Collection[Path], folders: Sequence[Path]) -> set[Path]
     are_numbered = all(name.removeprefix(start).removesuffix(end).isdecimal() for name in names)
     if not are_numbered:
         start, end = _shared_ends(names, r"[^\W_]+$", r"^[^\W_]+")
-        # Anything at the top of the app would fit.
-        if parent in folders and not start and "/" not in end:
-            return set()
     rule = re.escape(start) + (r"\d+" if are_numbered else "[^/]+") + re.escape(end)
     found = glob.glob(f"{glob.escape(start)}*{glob.escape(end)}", root_dir=parent)  # noqa: PTH207
     kinds = {path.is_dir() for path in paths}
     similar = {parent / name for name in found if re.fullmatch(rule, name)}
-    return {path for path in similar.difference(paths) if path.is_dir() in kinds}
+    return {
+        path
+        for path in similar.difference(paths)
+        if path.is_dir() in kinds and not _is_projects(path, folders)
+    }
+
+
+def _is_projects(path: Path, folders: Sequence[Path]) -> bool:
+    """Sites at the top of an app or a scenario lie beside its code and its own files."""
+    is_scenarios = path.parent in folders and path.suffix in (".yaml", ".yml")
+    return is_scenarios or any(folder.is_relative_to(path) for folder in folders) or any(path.glob("*.py"))
 
 
 def _shared_ends(names: list[str], last_word: str, first_word: str) -> tuple[str, str]:

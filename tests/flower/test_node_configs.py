@@ -160,6 +160,7 @@ def test_validate_says_that_two_entries_are_not_tiers(tmp_path):
         ("sites/%s/x.csv", "saint étienne", "sites/notes.md"),
         ("data/%s.csv", "spare", "data/test.csv"),
         ("site-%s.npz", "spare", "test.npz"),
+        ("%s.npz", "spare", "test.npz"),
     ],
 )
 def test_a_site_whose_row_is_gone_stays_withheld(tmp_path, pattern, absent, shared):
@@ -168,3 +169,11 @@ def test_a_site_whose_row_is_gone_stays_withheld(tmp_path, pattern, absent, shar
     files["s/c.csv"] = "p,test\n" + "".join(f"{name},{shared}\n" for name in named)
     spec = resolved(written(tmp_path, "node_config: c.csv", files=files))
     assert {*spec.files.withheld.paths} == {tmp_path / "app" / name for name in [*named, pattern % absent]}
+
+
+def test_a_site_at_the_top_of_the_app_stays_withheld_and_its_code_does_not(tmp_path):
+    sites = ["lyon", "nice", "metz", "spare"]
+    files = {f"app/{name}/x.csv": "x" for name in sites} | {"app/tools/plot.py": ""}
+    files["s/c.csv"] = "p\nlyon\nnice\nmetz\n"
+    spec = resolved(written(tmp_path, "node_config: c.csv", files=files))
+    assert {*spec.files.withheld.paths} == {tmp_path / "app" / name for name in sites}
